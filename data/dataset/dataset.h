@@ -1,0 +1,50 @@
+/* A file of rows, tokenized once on threads and then read by index. Text is never held whole. */
+#pragma once
+
+#include "base/threads.h"
+#include "data/chat/chat.h"
+
+typedef struct Dataset Dataset;
+
+enum { LABEL_IGNORED = -100 };
+
+typedef struct {
+    const char *path;
+    const Tokenizer *tokenizer; /* NULL if the model has none: then rows must be tokenized */
+    const ChatFormat *chat;     /* NULL if there is no template: then chats are refused */
+    int32_t vocab_size;         /* the model's; an id past it is refused */
+    int32_t max_length;         /* longer examples lose their end */
+    bool assistant_only_loss;
+    bool completion_only_loss;
+} DatasetSpec;
+
+/* Valid until the data set is freed. Labels are unshifted: token i - 1 predicts labels[i]. */
+typedef struct {
+    const int32_t *ids, *labels;
+    int32_t length;
+    int32_t targets; /* labels after the first that are not ignored; at least 1 */
+    int64_t line;    /* in the file, from 1 */
+} Example;
+
+typedef struct {
+    int64_t rows; /* in the file */
+    int64_t examples, tokens, targets;
+    int32_t longest;
+    int64_t truncated, truncated_tokens;
+    int64_t dropped;           /* rows left with no target */
+    int64_t reasoning_dropped; /* assistant turns whose reasoning the template left out */
+    int64_t chats;             /* examples that went through the template */
+    uint64_t fingerprint;      /* of all ids and labels, in order */
+} DatasetStats;
+
+/* A broken row is refused by its line, and so is a file that leaves no example. */
+Dataset *dataset_open(const DatasetSpec *spec, ThreadPool *pool, Error *err);
+void dataset_free(Dataset *dataset);
+
+const DatasetStats *dataset_stats(const Dataset *dataset);
+Example dataset_example(const Dataset *dataset, int64_t index);
+/* The tokenizer's added tokens that occur in the examples, ascending. A base model may never have
+ * trained their rows. */
+const TokenIds *dataset_markers(const Dataset *dataset);
+/* Logs what was read, cut and dropped; `role` is "train" or "validation". */
+void dataset_report(const Dataset *dataset, const char *role);

@@ -1,0 +1,50 @@
+/* Text to token ids and back, as transformers' AutoTokenizer does it. Once its special tokens are
+ * settled a tokenizer is read-only, and any number of threads may use it. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/json.h"
+
+typedef struct Tokenizer Tokenizer;
+
+typedef struct {
+    int32_t id;
+    uint32_t start, end; /* the bytes of the input it stands for; empty for an added BOS or EOS */
+} Token;
+
+typedef VECTOR(Token) Tokens;
+
+bool tokenizer_exists(const char *dir);
+/* Reads tokenizer.json, or vocab.json with merges.txt, and the settings files beside them. */
+Tokenizer *tokenizer_load(const char *dir, Error *err);
+void tokenizer_free(Tokenizer *tokenizer);
+
+/* Appends to `out`. Special tokens in the text are recognised; `add_special_tokens` also adds what
+ * the tokenizer puts around a text, such as a BOS. Invalid UTF-8 is refused. */
+bool tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t length,
+                      bool add_special_tokens, Tokens *out, Error *err);
+/* Appends valid UTF-8 to `out`. Unknown ids are skipped. */
+void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count,
+                      bool skip_special_tokens, Buffer *out);
+
+int32_t tokenizer_size(const Tokenizer *tokenizer);                    /* the largest id, plus 1 */
+int32_t tokenizer_find(const Tokenizer *tokenizer, const char *token); /* -1 if it has none */
+const char *tokenizer_token(const Tokenizer *tokenizer, int32_t id);   /* NULL if it has none */
+bool tokenizer_is_added(const Tokenizer *tokenizer, int32_t id); /* matched whole, special or not */
+bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
+
+/* The text of "bos_token", "eos_token", "pad_token", "unk_token"..., or NULL. */
+const char *tokenizer_role(const Tokenizer *tokenizer, const char *role);
+/* tokenizer_config.json, or an empty object. Borrowed. */
+const Json *tokenizer_config(const Tokenizer *tokenizer);
+
+/* Gives a template's marker an id of its own, unless it has one, and returns the id. */
+int32_t tokenizer_add_special(Tokenizer *tokenizer, const char *token);
+
+/* Hands `emit` each file that transformers 4 and 5 need to load this tokenizer: the originals,
+ * changed only by tokenizer_add_special and by `chat_template` unless that is NULL. */
+typedef bool TokenizerFileSink(void *context, const char *name, const char *bytes, size_t length,
+                               Error *err);
+bool tokenizer_export(const Tokenizer *tokenizer, const char *chat_template,
+                      TokenizerFileSink *emit, void *context, Error *err);

@@ -1,0 +1,69 @@
+/* What a back end implements. Private to kernels/: device.c and kernels.c check the arguments and
+ * then call through these tables, so an entry never sees an empty tensor or a wrong shape. */
+#pragma once
+
+#include "kernels/kernels.h"
+
+C_LINKAGE_BEGIN
+
+typedef struct {
+    size_t (*free_bytes)(Device *);
+    bool (*arena)(Device *, MemoryKind, size_t bytes, Arena *, Error *);
+    void (*arena_free)(Device *, MemoryKind, Arena *);
+    void (*copy)(Device *, Stream, void *to, const void *from, size_t bytes);
+    void (*zero)(Device *, Stream, void *start, size_t bytes);
+    void (*sync)(Device *);
+    Event *(*event_create)(Device *);
+    void (*event_free)(Device *, Event *);
+    void (*event_record)(Device *, Event *, Stream);
+    void (*event_await)(Device *, Event *, Stream);
+    void (*event_sync)(Device *, Event *);
+    double (*event_seconds)(Device *, Event *from, Event *to);
+    void *(*native_stream)(Device *, Stream);
+} Runtime;
+
+typedef struct {
+    void (*matmul)(Device *, const Matmul *);
+    void (*column_sum)(Device *, Tensor sums, Tensor x);
+    void (*gather_rows)(Device *, Tensor out, Tensor table, Tensor index);
+    void (*scatter_add_rows)(Device *, Tensor table, Tensor x, Tensor index, Tensor order);
+    void (*rmsnorm)(Device *, const RmsNorm *);
+    void (*rmsnorm_backward)(Device *, const RmsNormGrad *);
+    void (*rope)(Device *, const Rope *, Tensor out, Tensor x);
+    void (*rope_backward)(Device *, const Rope *, Tensor d, Tensor dq_norm, Tensor dk_norm,
+                          Tensor x);
+    void (*attention)(Device *, const Attention *);
+    void (*attention_backward)(Device *, const Attention *, const AttentionGrad *);
+    void (*swiglu)(Device *, Tensor out, Tensor gate_up);
+    void (*swiglu_backward)(Device *, Tensor dgate_up, Tensor dout, Tensor gate_up);
+    void (*cross_entropy)(Device *, Tensor scores, Tensor logits, Tensor targets, float grad_scale);
+    void (*sum_squares)(Device *, double *total, Tensor x);
+    void (*adamw_prepare)(Device *, AdamState *, const AdamSettings *);
+    void (*adamw)(Device *, const AdamTensors *, const AdamState *, const AdamSettings *);
+
+    /* NULL where there is nothing to choose from. */
+    void (*matmul_tune)(Device *, const Matmul *, Arena *scratch);
+    char *(*matmul_choices)(Device *);
+    bool (*matmul_adopt_choices)(Device *, const char *choices);
+} Kernels;
+
+/* The first member of a back end's own struct. */
+struct Device {
+    DeviceInfo info;
+    const Runtime *runtime;
+    const Kernels *kernels; /* NULL for DEVICE_NONE */
+    void (*close)(Device *);
+};
+
+extern const Runtime host_runtime; /* for the back ends that compute in host memory */
+
+Device *reference_open(void);
+Device *cpu_open(const DeviceOptions *options, Error *err);
+Device *cuda_open(const DeviceOptions *options, Error *err);
+bool cuda_count_gpus(int *count, Error *err);
+
+HOST_DEVICE int64_t matmul_depth(const Matmul *op) {
+    return op->layout == MATMUL_TN ? op->a.rows : op->a.cols;
+}
+
+C_LINKAGE_END

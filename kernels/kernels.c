@@ -1,0 +1,188 @@
+/* Holds each call to the contract of kernels.h and passes it to the device's back end. */
+#include "base/alloc.h"
+#include "kernels/backend.h"
+
+#define RUN(dev, work, kernel, ...)                                                                \
+    do {                                                                                           \
+        if ((dev)->kernels && (work) > 0) (dev)->kernels->kernel(dev, __VA_ARGS__);                \
+    } while (0)
+
+static bool is(Tensor t, DType dtype, int64_t rows, int64_t cols) {
+    return t.data && t.dtype == dtype && t.rows == rows && t.cols == cols;
+}
+
+static bool is_dense(Tensor t, DType dtype, int64_t rows, int64_t cols) {
+    return is(t, dtype, rows, cols) && tensor_is_dense(t);
+}
+
+static bool is_optional(Tensor t, DType dtype, int64_t rows, int64_t cols) {
+    return !t.data || is(t, dtype, rows, cols);
+}
+
+static bool is_like(Tensor t, Tensor model) {
+    return is(t, model.dtype, model.rows, model.cols);
+}
+
+static bool is_computable(Tensor t) {
+    return t.dtype == DTYPE_F32 || t.dtype == DTYPE_BF16;
+}
+
+static void check_matmul(const Matmul *op) {
+    int64_t m = op->out.rows, n = op->out.cols, k = matmul_depth(op);
+    DType dtype = op->a.dtype;
+    assert(is_computable(op->a) && k > 0);
+    assert(op->out.dtype == dtype || op->out.dtype == DTYPE_F32);
+    assert(op->layout == MATMUL_TN ? is(op->a, dtype, k, m) : is(op->a, dtype, m, k));
+    assert(op->layout == MATMUL_NT ? is(op->b, dtype, n, k) : is(op->b, dtype, k, n));
+    assert(is_optional(op->bias, dtype, 1, n) && is_optional(op->addend, op->out.dtype, m, n));
+}
+
+void matmul(Device *dev, const Matmul *op) {
+    check_matmul(op);
+    RUN(dev, tensor_count(op->out), matmul, op);
+}
+
+void matmul_tune(Device *dev, const Matmul *op, Arena *scratch) {
+    check_matmul(op);
+    if (dev->kernels && dev->kernels->matmul_tune)
+        RUN(dev, tensor_count(op->out), matmul_tune, op, scratch);
+}
+
+size_t matmul_tune_bytes(const Matmul *op) {
+    return tensor_bytes(op->a) + tensor_bytes(op->b) + tensor_bytes(op->out) + MIB;
+}
+
+char *matmul_choices(Device *dev) {
+    return dev->kernels && dev->kernels->matmul_choices ? dev->kernels->matmul_choices(dev)
+                                                        : xstrdup("");
+}
+
+bool matmul_adopt_choices(Device *dev, const char *choices) {
+    return dev->kernels && dev->kernels->matmul_adopt_choices &&
+           dev->kernels->matmul_adopt_choices(dev, choices);
+}
+
+void column_sum(Device *dev, Tensor sums, Tensor x) {
+    assert(is_computable(x) && is(sums, DTYPE_F32, 1, x.cols));
+    RUN(dev, x.rows, column_sum, sums, x);
+}
+
+void gather_rows(Device *dev, Tensor out, Tensor table, Tensor index) {
+    assert(is_computable(out) && is(table, out.dtype, table.rows, out.cols));
+    assert(is(index, DTYPE_I32, 1, out.rows));
+    RUN(dev, out.rows, gather_rows, out, table, index);
+}
+
+void scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order) {
+    assert(is_computable(x) && table.cols == x.cols);
+    assert(table.dtype == DTYPE_F32 || table.dtype == x.dtype);
+    assert(is(index, DTYPE_I32, 1, x.rows) && is_optional(order, DTYPE_I32, 1, x.rows));
+    RUN(dev, x.rows, scatter_add_rows, table, x, index, order);
+}
+
+void rmsnorm(Device *dev, const RmsNorm *op) {
+    Tensor x = op->x;
+    assert(is_computable(x) && is_like(op->out, x) && is(op->weight, x.dtype, 1, x.cols));
+    assert(is(op->rstd, DTYPE_F32, 1, x.rows));
+    assert(!op->branch.data || (is_like(op->branch, x) && is_like(op->sum, x)));
+    RUN(dev, x.rows, rmsnorm, op);
+}
+
+void rmsnorm_backward(Device *dev, const RmsNormGrad *op) {
+    Tensor x = op->x;
+    assert(is_computable(x) && is_like(op->dx, x) && is_like(op->dout, x));
+    assert(is_optional(op->dresidual, x.dtype, x.rows, x.cols));
+    assert(is(op->weight, x.dtype, 1, x.cols) && is_optional(op->dweight, DTYPE_F32, 1, x.cols));
+    assert(is(op->rstd, DTYPE_F32, 1, x.rows));
+    RUN(dev, x.rows, rmsnorm_backward, op);
+}
+
+static void check_rope(const Rope *op, Tensor x) {
+    assert(op->head_dim % 2 == 0 && op->head_dim <= ATTENTION_MAX_HEAD_DIM);
+    assert(is_computable(x) && x.cols == (int64_t)(op->heads + op->kv_heads) * op->head_dim);
+    assert(is(op->positions, DTYPE_I32, 1, x.rows));
+    assert(is_dense(op->angles, DTYPE_F32, op->angles.rows, op->head_dim));
+    assert(!op->q_norm.data == !op->k_norm.data);
+    assert(is_optional(op->q_norm, x.dtype, 1, op->head_dim));
+    assert(is_optional(op->k_norm, x.dtype, 1, op->head_dim));
+}
+
+void rope(Device *dev, const Rope *op, Tensor out, Tensor x) {
+    check_rope(op, x);
+    assert(is_like(out, x));
+    RUN(dev, x.rows, rope, op, out, x);
+}
+
+void rope_backward(Device *dev, const Rope *op, Tensor d, Tensor dq_norm, Tensor dk_norm,
+                   Tensor x) {
+    check_rope(op, d);
+    assert(op->q_norm.data ? is_like(x, d) : !dq_norm.data);
+    assert(!dq_norm.data == !dk_norm.data);
+    assert(is_optional(dq_norm, DTYPE_F32, 1, op->head_dim));
+    assert(is_optional(dk_norm, DTYPE_F32, 1, op->head_dim));
+    RUN(dev, d.rows, rope_backward, op, d, dq_norm, dk_norm, x);
+}
+
+static void check_attention(const Attention *op) {
+    Tensor q = op->q;
+    int64_t sequences = op->q_offsets.cols - 1;
+    assert(op->heads % op->kv_heads == 0 && op->head_dim <= ATTENTION_MAX_HEAD_DIM);
+    assert(is_computable(q) && q.cols == (int64_t)op->heads * op->head_dim);
+    assert(is(op->k, q.dtype, op->k.rows, (int64_t)op->kv_heads * op->head_dim));
+    assert(is_like(op->v, op->k) && is_like(op->out, q));
+    assert(is_dense(op->lse, DTYPE_F32, op->heads, q.rows));
+    assert(is(op->q_offsets, DTYPE_I32, 1, sequences + 1) && is_like(op->k_offsets, op->q_offsets));
+    assert(op->dropout == 0 || (op->dropout < 1 && is(op->dropout_keys, DTYPE_U64, 1, sequences)));
+    assert((q.rows == 0) == (op->k.rows == 0));
+}
+
+void attention(Device *dev, const Attention *op) {
+    check_attention(op);
+    RUN(dev, op->q.rows, attention, op);
+}
+
+void attention_backward(Device *dev, const Attention *op, const AttentionGrad *grad) {
+    check_attention(op);
+    assert(is_like(grad->dq, op->q) && is_like(grad->dk, op->k) && is_like(grad->dv, op->v));
+    assert(is_like(grad->dout, op->out));
+    assert(is_dense(grad->delta, DTYPE_F32, op->heads, op->q.rows));
+    RUN(dev, op->q.rows, attention_backward, op, grad);
+}
+
+void swiglu(Device *dev, Tensor out, Tensor gate_up) {
+    assert(is_computable(out) && is(gate_up, out.dtype, out.rows, 2 * out.cols));
+    RUN(dev, out.rows, swiglu, out, gate_up);
+}
+
+void swiglu_backward(Device *dev, Tensor dgate_up, Tensor dout, Tensor gate_up) {
+    assert(is_computable(dout) && is(gate_up, dout.dtype, dout.rows, 2 * dout.cols));
+    assert(is_like(dgate_up, gate_up));
+    RUN(dev, dout.rows, swiglu_backward, dgate_up, dout, gate_up);
+}
+
+void cross_entropy(Device *dev, Tensor scores, Tensor logits, Tensor targets, float grad_scale) {
+    assert(is_computable(logits) && is_dense(scores, DTYPE_F32, logits.rows, SCORE_COUNT));
+    assert(is(targets, DTYPE_I32, 1, logits.rows));
+    RUN(dev, logits.rows, cross_entropy, scores, logits, targets, grad_scale);
+}
+
+void sum_squares(Device *dev, double *total, Tensor x) {
+    assert(is_dense(x, DTYPE_F32, x.rows, x.cols));
+    RUN(dev, tensor_count(x), sum_squares, total, x);
+}
+
+void adamw_prepare(Device *dev, AdamState *state, const AdamSettings *settings) {
+    RUN(dev, 1, adamw_prepare, state, settings);
+}
+
+void adamw(Device *dev, const AdamTensors *tensors, const AdamState *state,
+           const AdamSettings *settings) {
+    Tensor weight = tensors->weight;
+    assert(is_computable(weight) && tensor_is_dense(weight));
+    assert(weight.dtype == DTYPE_F32 ||
+           is_dense(tensors->remainder, DTYPE_I16, weight.rows, weight.cols));
+    assert(is_dense(tensors->grad, DTYPE_F32, weight.rows, weight.cols));
+    assert(is_dense(tensors->m, DTYPE_F32, weight.rows, weight.cols));
+    assert(is_dense(tensors->v, DTYPE_F32, weight.rows, weight.cols));
+    RUN(dev, tensor_count(weight), adamw, tensors, state, settings);
+}

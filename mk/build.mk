@@ -1,0 +1,63 @@
+# Compiles the layers into one library, and links the program against it.
+
+OPTIMIZE ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+            $(if $(WERROR),-Werror)
+ifdef SANITIZE
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+endif
+
+INCLUDES := -I. -D_GNU_SOURCE $(PACKAGE_CFLAGS) $(CUDA_CFLAGS) $(MPI_CFLAGS)
+ALL_CFLAGS := -std=c11 $(OPTIMIZE) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CFLAGS)
+ALL_LIBS := $(SANITIZERS) $(LDFLAGS) -Wl,--as-needed $(PACKAGE_LIBS) $(CUDA_LIBS) $(MPI_LIBS) \
+            -lm -ldl -pthread
+
+# Machine code for each card, and PTX for newer cards and for the simulator.
+CUDA_ARCHS ?= 80 86 89 90a
+GENCODE := $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(if $(filter 8%,$(arch)),80,$(arch)),code=sm_$(arch)) \
+           -gencode arch=compute_80,code=compute_80
+NVCC_FLAGS := -std=c++17 -O3 -lineinfo --no-compress -cudart shared $(GENCODE) -I. -DHAVE_CUDA \
+              -Xcompiler -Wall,-Wextra $(if $(WERROR),-Werror all-warnings)
+
+LAYERS := $(wildcard base data kernels models engine)
+C_SOURCES := $(filter-out engine/main.c,$(shell find $(LAYERS) -name '*.c'))
+ifdef HAVE_CUDA
+C_SOURCES := $(filter-out kernels/no_cuda.c,$(C_SOURCES))
+CUDA_SOURCES := $(shell find kernels -name '*.cu')
+else
+C_SOURCES := $(filter-out kernels/cuda/%,$(C_SOURCES))
+endif
+OBJECTS := $(patsubst %,$(BUILD)/%.o,$(CUDA_SOURCES) $(C_SOURCES))
+LIBRARY := $(BUILD)/libfinetune.a
+
+-include kernels/cpu/flags.mk
+
+# $(call remember,FILE,TEXT) touches FILE only when TEXT is new, so a changed flag or a newly
+# installed library rebuilds what it affects.
+remember = $(shell mkdir -p $(BUILD); echo '$(2)' | cmp -s - $(1) || echo '$(2)' >$(1))$(1)
+C_SETTINGS := $(call remember,$(BUILD)/c.settings,$(CC) $(ALL_CFLAGS))
+CUDA_SETTINGS := $(call remember,$(BUILD)/cuda.settings,$(NVCC) $(NVCC_FLAGS))
+LINK_SETTINGS := $(call remember,$(BUILD)/link.settings,$(OBJECTS) $(ALL_LIBS))
+
+$(BUILD)/%.c.o: %.c $(C_SETTINGS)
+	@mkdir -p $(@D)
+	@echo "CC    $<"
+	@$(CC) $(ALL_CFLAGS) $(FILE_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/%.cu.o: %.cu $(CUDA_SETTINGS)
+	@mkdir -p $(@D)
+	@echo "NVCC  $<"
+	@$(NVCC_LAUNCHER) $(NVCC) $(NVCC_FLAGS) -MMD -MP -MF $(@:.o=.d) -c $< -o $@
+
+$(LIBRARY): $(OBJECTS) $(LINK_SETTINGS)
+	@rm -f $@
+	@$(AR) rcsT $@ $(OBJECTS)
+
+$(BUILD)/finetune: $(BUILD)/engine/main.c.o $(LIBRARY)
+	@echo "LINK  $@"
+	@$(CC) $^ $(ALL_LIBS) -o $@
+
+finetune: $(BUILD)/finetune
+	@cp -f $< $@
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,18 @@
+# Each tests/GROUP/test_NAME.c is one cmocka program, built as $(BUILD)/tests/GROUP/test_NAME. It is
+# linked with the other .c files of its folder and with tests/support.
+
+TEST_GROUPS := unit kernels engine
+TEST_SOURCES := $(wildcard $(TEST_GROUPS:%=tests/%/test_*.c))
+TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
+TEST_LIBS = $(shell pkg-config --libs cmocka)
+
+helpers_of = $(patsubst %,$(BUILD)/%.o,$(filter-out $(1)test_%,$(wildcard $(1)*.c)))
+
+.SECONDEXPANSION:
+$(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/%.c.o $$(call helpers_of,$$(dir $$*)) \
+                  $(call helpers_of,tests/support/) $(LIBRARY)
+	@echo "LINK  $@"
+	@$(CC) $^ $(TEST_LIBS) $(ALL_LIBS) -o $@
+
+.PHONY: test-programs
+test-programs: $(TEST_PROGRAMS)

@@ -1,0 +1,58 @@
+#include "tests/support/support.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static Strings kept;
+static const char *scratch_root;
+static pid_t scratch_owner;
+
+static const char *keep(char *text) {
+    vector_push(&kept, text);
+    return text;
+}
+
+const char *format(const char *pattern, ...) {
+    char *text;
+    va_list args;
+    va_start(args, pattern);
+    int length = vasprintf(&text, pattern, args);
+    va_end(args);
+    assert_true(length >= 0);
+    return keep(text);
+}
+
+static void remove_scratch(void) {
+    Error ignored;
+    if (getpid() == scratch_owner && !getenv("KEEP_SCRATCH")) tree_remove(scratch_root, &ignored);
+}
+
+const char *scratch_dir(void) {
+    static int count;
+    if (!scratch_root) {
+        const char *tmp = getenv("TMPDIR");
+        char *root = xformat("%s/finetune-test-XXXXXX", tmp ? tmp : "/tmp");
+        assert_non_null(mkdtemp(root));
+        scratch_root = keep(root);
+        scratch_owner = getpid();
+        atexit(remove_scratch);
+    }
+    const char *dir = format("%s/%d", scratch_root, ++count);
+    Error err;
+    assert_ok(dir_create(dir, &err), &err);
+    return dir;
+}
+
+const char *write_text(const char *dir, const char *name, const char *text) {
+    const char *path = keep(path_join(dir, name));
+    Error err;
+    assert_ok(file_write(path, text, strlen(text), &err), &err);
+    return path;
+}
+
+const char *read_text(const char *path) {
+    Buffer text = {0};
+    Error err;
+    assert_ok(file_read(path, GIB, &text, &err), &err);
+    return keep(buffer_release(&text));
+}
