@@ -1,0 +1,80 @@
+/* The CUDA back end's device, and the launchers that fill its table of kernels. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/backend.h"
+
+C_LINKAGE_BEGIN
+
+typedef struct MatmulSelector MatmulSelector;
+
+/* cuBLASLt asks for this much on Hopper. */
+#define CUDA_WORKSPACE_BYTES (32 * MIB)
+
+typedef struct {
+    Device base;
+    cudaStream_t streams[STREAM_COUNT];
+    int arch;            /* 89 for sm_89 */
+    int sm_count;        /* read from the device, which may be a MIG slice */
+    size_t shared_limit; /* bytes a block may have after cuda_allow_shared */
+    /* CUDA_WORKSPACE_BYTES for partial sums. A launcher may use all of it on the compute stream,
+     * and finds nothing of its own there the next time. */
+    void *workspace;
+    MatmulSelector *selector;
+} CudaDevice;
+
+static inline CudaDevice *cuda_device(Device *dev) {
+    return (CudaDevice *)dev;
+}
+
+static inline cudaStream_t cuda_compute_stream(Device *dev) {
+    return cuda_device(dev)->streams[STREAM_COMPUTE];
+}
+
+static inline void cuda_check(cudaError_t status, const char *call, const char *file, int line) {
+    if (status != cudaSuccess)
+        fatal("CUDA: %s (%s, at %s:%d)", cudaGetErrorString(status), call, file, line);
+}
+
+#define CUDA_CHECK(call) cuda_check(call, #call, __FILE__, __LINE__)
+#define CUDA_CHECK_LAUNCH() cuda_check(cudaGetLastError(), "a kernel launch", __FILE__, __LINE__)
+
+/* Before launching a kernel with this much dynamic shared memory: past 48 KB it must opt in. */
+static inline void cuda_allow_shared(const void *kernel, size_t bytes) {
+    if (bytes > 48 * KIB)
+        CUDA_CHECK(
+            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)bytes));
+}
+
+/* Whether every row starts on a 16-byte boundary, as vector accesses and cp.async need. An absent
+ * tensor stands in nobody's way. */
+static inline bool cuda_rows_aligned(Tensor t) {
+    return !t.data || ((uintptr_t)t.data % 16 == 0 &&
+                       (t.rows <= 1 || (size_t)t.stride * dtype_size(t.dtype) % 16 == 0));
+}
+
+void cuda_matmul(Device *dev, const Matmul *op);
+void cuda_matmul_tune(Device *dev, const Matmul *op, Arena *scratch);
+char *cuda_matmul_choices(Device *dev);
+bool cuda_matmul_adopt_choices(Device *dev, const char *choices);
+void cuda_column_sum(Device *dev, Tensor sums, Tensor x);
+void cuda_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index);
+void cuda_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order);
+void cuda_rmsnorm(Device *dev, const RmsNorm *op);
+void cuda_rmsnorm_backward(Device *dev, const RmsNormGrad *op);
+void cuda_rope(Device *dev, const Rope *op, Tensor out, Tensor x);
+void cuda_rope_backward(Device *dev, const Rope *op, Tensor d, Tensor dq_norm, Tensor dk_norm,
+                        Tensor x);
+void cuda_attention(Device *dev, const Attention *op);
+void cuda_attention_backward(Device *dev, const Attention *op, const AttentionGrad *grad);
+void cuda_swiglu(Device *dev, Tensor out, Tensor gate_up);
+void cuda_swiglu_backward(Device *dev, Tensor dgate_up, Tensor dout, Tensor gate_up);
+void cuda_cross_entropy(Device *dev, Tensor scores, Tensor logits, Tensor targets,
+                        float grad_scale);
+void cuda_sum_squares(Device *dev, double *total, Tensor x);
+void cuda_adamw_prepare(Device *dev, AdamState *state, const AdamSettings *settings);
+void cuda_adamw(Device *dev, const AdamTensors *tensors, const AdamState *state,
+                const AdamSettings *settings);
+
+C_LINKAGE_END
