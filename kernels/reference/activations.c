@@ -1,0 +1,46 @@
+/* Reference SwiGLU, and softmax with its cross-entropy. */
+#include <math.h>
+
+#include "kernels/reference/reference.h"
+
+static double sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+void reference_swiglu(Device *dev, Tensor out, Tensor gate_up) {
+    (void)dev;
+    for (int64_t n = 0; n < out.rows; n++)
+        for (int64_t f = 0; f < out.cols; f++) {
+            double gate = get(gate_up, n, f), up = get(gate_up, n, out.cols + f);
+            put(out, n, f, gate * sigmoid(gate) * up);
+        }
+}
+
+void reference_swiglu_backward(Device *dev, Tensor dgate_up, Tensor dout, Tensor gate_up) {
+    (void)dev;
+    for (int64_t n = 0; n < dout.rows; n++)
+        for (int64_t f = 0; f < dout.cols; f++) {
+            double gate = get(gate_up, n, f), up = get(gate_up, n, dout.cols + f);
+            double d = get(dout, n, f), s = sigmoid(gate);
+            put(dgate_up, n, f, d * up * s * (1 + gate * (1 - s)));
+            put(dgate_up, n, dout.cols + f, d * gate * s);
+        }
+}
+
+void reference_cross_entropy(Device *dev, Tensor scores, Tensor logits, Tensor targets,
+                             float grad_scale) {
+    (void)dev;
+    for (int64_t n = 0; n < logits.rows; n++) {
+        int64_t target = index_at(targets, n), best = 0;
+        for (int64_t v = 1; v < logits.cols; v++)
+            if (get(logits, n, v) > get(logits, n, best)) best = v;
+        double largest = get(logits, n, best), total = 0;
+        for (int64_t v = 0; v < logits.cols; v++) total += exp(get(logits, n, v) - largest);
+        double lse = largest + log(total);
+
+        put(scores, n, SCORE_LOSS, lse - get(logits, n, target));
+        put(scores, n, SCORE_CORRECT, best == target);
+        for (int64_t v = 0; grad_scale != 0 && v < logits.cols; v++)
+            put(logits, n, v, grad_scale * (exp(get(logits, n, v) - lse) - (v == target)));
+    }
+}
