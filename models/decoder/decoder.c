@@ -1,0 +1,178 @@
+#include "models/decoder/decoder.h"
+
+#include "models/decoder/decoder_config.h"
+#include "models/layers/gated_mlp.h"
+#include "models/layers/token_loss.h"
+
+typedef struct {
+    Model model;
+    Rotary rotary;
+} Decoder;
+
+/* ---- Embedding ---- */
+
+static void embedding_forward(Ctx *c, const void *layers, void *acts, Tensor out, Tensor in) {
+    (void)acts, (void)in;
+    const Slot *table = layers;
+    if (out.data) gather_rows(c->dev, out, ctx_weight(c, *table), c->batch.tokens);
+}
+
+/* Rows are summed in token order, so the result needs no atomics and never varies. */
+static void embedding_backward(Ctx *c, const void *layers, void *acts, Tensor d, Tensor in) {
+    (void)acts, (void)in;
+    const Slot *table = layers;
+    Tensor sorted = ctx_tensor(c, c->batch.embedding_rows.cols, d.cols);
+
+    gather_rows(c->dev, sorted, d, c->batch.embedding_rows);
+    scatter_add_rows(c->dev, ctx_grad(c, *table), sorted, c->batch.embedding_tokens, (Tensor){0});
+}
+
+static const UnitKind embedding_kind = {0, embedding_forward, embedding_backward};
+
+/* ---- Block ---- */
+
+typedef struct {
+    SelfAttention attention;
+    GatedMlp mlp;
+    Norm attention_norm, mlp_norm;
+} Block;
+
+typedef struct {
+    NormActs attention_in, mlp_in;
+    SelfAttentionActs attention;
+    GatedMlpActs mlp;
+    Tensor middle; /* (N, C): the residual stream between the two halves */
+} BlockActs;
+
+static void block_forward(Ctx *c, const void *layers, void *acts, Tensor out, Tensor in) {
+    const Block *w = layers;
+    BlockActs *a = acts;
+    a->middle = ctx_tensor(c, in.rows, in.cols);
+
+    norm(c, &a->attention_in, in, &w->attention_norm);
+    self_attention(c, &a->attention, a->middle, a->attention_in.out, &w->attention);
+    add_norm(c, &a->mlp_in, a->middle, in, &w->mlp_norm);
+    gated_mlp(c, &a->mlp, out, a->mlp_in.out, a->middle, &w->mlp);
+}
+
+static void block_backward(Ctx *c, const void *layers, void *acts, Tensor d, Tensor in) {
+    const Block *w = layers;
+    const BlockActs *a = acts;
+
+    gated_mlp_backward(c, &a->mlp, d, a->mlp_in.out, &w->mlp);
+    norm_backward(c, d, d, &a->mlp_in, a->middle, &w->mlp_norm);
+    self_attention_backward(c, &a->attention, d, a->attention_in.out, &w->attention);
+    norm_backward(c, d, d, &a->attention_in, in, &w->attention_norm);
+}
+
+static const UnitKind block_kind = {sizeof(BlockActs), block_forward, block_backward};
+
+/* ---- Head: only the rows that predict a target get this far ---- */
+
+typedef struct {
+    Linear projection;
+    Norm norm;
+} Head;
+
+typedef struct {
+    Tensor rows; /* (M, C) */
+    NormActs normed;
+} HeadActs;
+
+static void head_forward(Ctx *c, const void *layers, void *acts, Tensor out, Tensor in) {
+    (void)out;
+    const Head *w = layers;
+    HeadActs *a = acts;
+    a->rows = ctx_tensor(c, c->batch.target_rows.cols, in.cols);
+
+    gather_rows(c->dev, a->rows, in, c->batch.target_rows);
+    norm(c, &a->normed, a->rows, &w->norm);
+    if (c->logits.data)
+        linear(c, c->logits, a->normed.out, &w->projection);
+    else if (!c->training) /* Training scores in backward, where the logits are needed anyway. */
+        token_loss(c, a->normed.out, &w->projection);
+}
+
+static void head_backward(Ctx *c, const void *layers, void *acts, Tensor d, Tensor in) {
+    (void)in;
+    const Head *w = layers;
+    const HeadActs *a = acts;
+    Tensor drows = a->normed.out;
+
+    token_loss(c, a->normed.out, &w->projection);
+    norm_backward(c, drows, (Tensor){0}, &a->normed, a->rows, &w->norm);
+    device_zero(c->dev, STREAM_COMPUTE, d.data, tensor_bytes(d));
+    scatter_add_rows(c->dev, d, drows, c->batch.target_rows, (Tensor){0});
+}
+
+static const UnitKind head_kind = {sizeof(HeadActs), head_forward, head_backward};
+
+/* ---- The tensor tables ---- */
+
+static Slot add_embedding(Model *model, const DecoderConfig *config) {
+    Unit *unit = model_add_unit(model, &embedding_kind, sizeof(Slot));
+    Slot *table = unit->layers;
+    params_add(&unit->table, table, PARAM_TOKEN_ROWS, config->vocab_size, config->width,
+               xstrdup(DECODER_EMBEDDING));
+    return *table;
+}
+
+static void add_block(Model *model, const DecoderConfig *config, int layer) {
+    Unit *unit = model_add_unit(model, &block_kind, sizeof(Block));
+    ParamTable *table = &unit->table;
+    Block *w = unit->layers;
+    char *prefix = xformat("model.layers.%d", layer);
+    AttentionShape shape = config->attention;
+    shape.dropout_site = (uint32_t)layer;
+    if (!config->windowed[layer]) shape.window = 0;
+
+    w->mlp = gated_mlp_declare(table, prefix, config->width, config->mlp_width, config->mlp_bias);
+    w->attention = self_attention_declare(table, prefix, config->width, shape);
+    w->attention_norm = norm_declare(table, prefix, "input_layernorm", config->width, shape.eps);
+    w->mlp_norm = norm_declare(table, prefix, "post_attention_layernorm", config->width, shape.eps);
+    unit->cache_width = self_attention_cache_width(&w->attention);
+    free(prefix);
+}
+
+static void add_head(Model *model, const DecoderConfig *config, Slot embedding) {
+    Unit *unit = model_add_unit(model, &head_kind, sizeof(Head));
+    Head *w = unit->layers;
+    if (config->tied) {
+        unit->tied_to = 0;
+        w->projection.weight = embedding;
+        w->projection.weight.tied = true;
+    } else {
+        params_add(&unit->table, &w->projection.weight, PARAM_TOKEN_ROWS, config->vocab_size,
+                   config->width, xstrdup(DECODER_HEAD));
+    }
+    w->norm = norm_declare(&unit->table, "model", "norm", config->width, config->attention.eps);
+}
+
+static void fill_positions(const Model *model, float *table, int64_t positions) {
+    rotary_fill(&((const Decoder *)model)->rotary, table, positions);
+}
+
+Model *decoder_create(Json *json, Error *err) {
+    Json *saved = json_copy(json);
+    DecoderConfig config;
+    if (!decoder_config_parse(&config, saved, err)) {
+        json_object_put(saved);
+        return NULL;
+    }
+    Decoder *decoder = NEW(Decoder);
+    decoder->rotary = config.rotary;
+    decoder->model = (Model){.family = config.family,
+                             .width = config.width,
+                             .vocab_size = config.vocab_size,
+                             .padding_id = config.padding_id,
+                             .context_length = config.context_length,
+                             .init_std = config.init_std,
+                             .config = saved,
+                             .position_width = config.attention.head_dim,
+                             .fill_positions = fill_positions};
+    Model *model = &decoder->model;
+    Slot embedding = add_embedding(model, &config);
+    for (int layer = 0; layer < config.layers; layer++) add_block(model, &config, layer);
+    add_head(model, &config, embedding);
+    return model;
+}

@@ -1,0 +1,10 @@
+/* One decoder for Llama 2 to 3.2, SmolLM2, Mistral, Qwen2, Qwen2.5 and Qwen3. */
+#pragma once
+
+#include "models/model.h"
+
+#define DECODER_EMBEDDING "model.embed_tokens.weight"
+#define DECODER_HEAD "lm_head.weight"
+
+/* `config` is config.json, which is copied. */
+Model *decoder_create(Json *config, Error *err);

@@ -1,0 +1,55 @@
+/* A model as the engine sees it: a chain of units that pass (N, C) activations along. A unit only
+ * computes. Where its weights live, when they are reduced and whether its activations are kept or
+ * made again is the engine's business. */
+#pragma once
+
+#include "base/json.h"
+#include "models/context.h"
+
+typedef struct {
+    size_t acts_size; /* of the struct of tensors that forward leaves for backward */
+    /* `out` is absent when forward runs again only to restore `acts`, and for the last unit. */
+    void (*forward)(Ctx *c, const void *layers, void *acts, Tensor out, Tensor in);
+    /* Turns `d` from the gradient of out into that of in. It may overwrite the activations. */
+    void (*backward)(Ctx *c, const void *layers, void *acts, Tensor d, Tensor in);
+} UnitKind;
+
+enum { NOT_TIED = -1 };
+
+typedef struct {
+    const UnitKind *kind;
+    void *layers; /* the kind's own description, owned */
+    ParamTable table;
+    int tied_to;         /* an earlier unit whose tensors this one also uses */
+    int64_t cache_width; /* values that generation keeps for each token */
+} Unit;
+
+typedef struct Model Model;
+
+struct Model {
+    const char *family;
+    VECTOR(Unit) units;
+    int64_t width;      /* C */
+    int32_t vocab_size; /* V */
+    int32_t padding_id; /* its embedding gets no gradient from look-ups; -1 for none */
+    int64_t context_length;
+    float init_std;
+    Json *config; /* config.json as it is to be saved */
+
+    /* Fills (positions, position_width) floats that the units find in Ctx. */
+    int64_t position_width;
+    void (*fill_positions)(const Model *model, float *table, int64_t positions);
+};
+
+/* The result is valid until the next unit is added. */
+Unit *model_add_unit(Model *model, const UnitKind *kind, size_t layers_size);
+int64_t model_parameters(const Model *model);
+void model_free(Model *model);
+
+/* Visits every tensor: `for (ParamRef at = {0}; model_next_param(model, &at);)` */
+typedef struct {
+    size_t unit;
+    const Param *param;
+} ParamRef;
+
+bool model_next_param(const Model *model, ParamRef *at);
