@@ -1,0 +1,127 @@
+/* Attention's forward pass on tensor cores.
+ *
+ * Tiling. A block of 4 warps owns 128 queries, which stay in shared memory, and visits their keys
+ * STEP at a time. A warp owns 32 whole rows: the softmax never leaves a quad of lanes, and each
+ * fragment of K and V that it loads feeds four mma, which keeps shared memory off the critical
+ * path.
+ *
+ * Barriers. K and V have one buffer each and take turns: V arrives while the scores are computed
+ * from K, and the next K arrives during the softmax and the product with V. Each of a step's two
+ * barriers both publishes one buffer and frees the other.
+ *
+ * Summation. Keys are taken in rising order. Each lane sums its own columns' probabilities in
+ * fp32, and a quad's four sums meet at the end. Probabilities are rounded to bf16 only as the left
+ * operand of the product with V. */
+#include "kernels/cuda/attention/tiles.cuh"
+
+namespace {
+
+constexpr int THREADS = 128, WARP_ROWS = 32, BLOCK_ROWS = 128, LANE_ROWS = WARP_ROWS / 8;
+
+/* The online softmax of a lane's rows, in base 2. */
+struct Softmax {
+    float peak[LANE_ROWS];  /* the largest scaled score so far */
+    float total[LANE_ROWS]; /* of 2^(score - peak), over this lane's columns */
+
+    DEVICE Softmax() {
+        UNROLL for (int r = 0; r < LANE_ROWS; r++) peak[r] = -INFINITY, total[r] = 0;
+    }
+
+    /* Turns scores into unnormalised probabilities, and moves `out` to the new peak. */
+    template <int STEP, int D>
+    DEVICE void absorb(Sums<WARP_ROWS, STEP> &scores, Sums<WARP_ROWS, D> &out, float scale) {
+        UNROLL for (int r = 0; r < LANE_ROWS; r++) {
+            float top = scores.at(r, 0);
+            UNROLL for (int c = 1; c < scores.LANE_COLUMNS; c++) top = fmaxf(top, scores.at(r, c));
+            top = fmaxf(peak[r], warp_max<QUAD>(top) * scale);
+
+            float base = top == -INFINITY ? 0 : top; /* no key yet: avoids inf - inf */
+            float shrink = exp2_fast(peak[r] - base);
+            peak[r] = top;
+            total[r] *= shrink;
+            UNROLL for (int c = 0; c < out.LANE_COLUMNS; c++) out.at(r, c) *= shrink;
+            UNROLL for (int c = 0; c < scores.LANE_COLUMNS; c++) {
+                scores.at(r, c) = exp2_fast(scores.at(r, c) * scale - base);
+                total[r] += scores.at(r, c);
+            }
+        }
+    }
+
+    /* Normalises `out`, and stores the lse of the warp's first `rows` rows. */
+    template <int D>
+    DEVICE void finish(Sums<WARP_ROWS, D> &out, float *lse, int rows, float kept_scale) {
+        UNROLL for (int r = 0; r < LANE_ROWS; r++) {
+            float sum = warp_sum<QUAD>(total[r]);
+            float factor = sum == 0 ? 0 : __fdividef(kept_scale, sum);
+            UNROLL for (int c = 0; c < out.LANE_COLUMNS; c++) out.at(r, c) *= factor;
+            if (lane_index() % QUAD == 0 && lane_row(r) < rows)
+                lse[lane_row(r)] = (peak[r] + __log2f(sum)) * LN_2;
+        }
+    }
+};
+
+template <int D, int STEP>
+__global__ void __launch_bounds__(THREADS)
+    flash_forward(const Attention op, const Dropout dropout, int64_t first_slot_of_grid) {
+    const Work work = find_work<Owns::QUERIES, BLOCK_ROWS>(op, first_slot_of_grid);
+    if (work.rows == 0) return;
+    const int kv_head = work.head / group_size(op), token = work.q_start + work.row;
+    const int warp_row = warp_index() * WARP_ROWS, row = work.row + warp_row;
+    const auto keys = head_rows<Bf16>(op, op.k, kv_head, work.k_start, work.end);
+    const auto values = head_rows<Bf16>(op, op.v, kv_head, work.k_start, work.end);
+
+    const Tile<D> q = {shared_start()}, k = q.from(BLOCK_ROWS), v = k.from(STEP);
+    fetch<BLOCK_ROWS, THREADS>(q, head_rows<Bf16>(op, op.q, work.head, token, work.rows));
+    fetch<STEP, THREADS>(k, keys.from(work.first));
+    await_fetches();
+
+    Sums<WARP_ROWS, D> out;
+    Softmax softmax;
+    for (int key = work.first; key < work.end; key += STEP) {
+        const bool idle = work.band.misses(row, WARP_ROWS, key, STEP);
+        Sums<WARP_ROWS, STEP> p;
+
+        fetch<STEP, THREADS>(v, values.from(key));
+        if (!idle) add_dots(p, q.from(warp_row), k);
+        await_fetches();
+
+        if (key + STEP < work.end) fetch<STEP, THREADS>(k, keys.from(key + STEP));
+        if (!idle) {
+            mask_edge(p, work.band, row, key, -INFINITY);
+            softmax.absorb(p, out, op.scale * LOG2_E);
+            if (dropout.is_on()) drop_in_query_rows(p, op, dropout, work, row, key);
+            add_weighted(out, p, v);
+        }
+        await_fetches();
+    }
+
+    softmax.finish(out, statistic(op.lse, work.head, token + warp_row), work.rows - warp_row,
+                   dropout.kept_scale);
+    store(head_rows<Bf16>(op, op.out, work.head, token, work.rows).from(warp_row), out,
+          q.from(warp_row));
+}
+
+template <int D>
+constexpr size_t shared_bytes(int step) {
+    return (size_t)(BLOCK_ROWS + 2 * step) * Tile<D>::ROW_BYTES;
+}
+
+template <int D, int STEP>
+void launch(Device *dev, const Attention &op) {
+    launch_work<Owns::QUERIES, BLOCK_ROWS>(dev, flash_forward<D, STEP>, THREADS,
+                                           shared_bytes<D>(STEP), op, Dropout(op));
+}
+
+} // namespace
+
+void flash_attention(Device *dev, const Attention *op) {
+    with_padded_head(op->head_dim, [&](auto padded) {
+        constexpr int D = decltype(padded)::value;
+        /* One block's softmax hides behind another's products, so two must fit an SM. */
+        if constexpr (D == FLASH_MAX_HEAD_DIM) {
+            if (2 * shared_bytes<D>(64) > cuda_device(dev)->shared_limit)
+                return launch<D, 32>(dev, *op);
+        }
+        launch<D, 64>(dev, *op);
+    });
+}
