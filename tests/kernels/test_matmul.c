@@ -1,0 +1,162 @@
+/* Products in all three layouts, with every epilogue, and their tuning. */
+#include <math.h>
+
+#include "tests/kernels/suite.h"
+#include "tests/support/support.h"
+
+typedef enum { NO_ADDEND, RESIDUAL, ACCUMULATE } Addend;
+
+typedef struct {
+    int m, n, k;
+} Shape;
+
+typedef struct {
+    MatmulLayout layout;
+    Shape shape;
+    bool fp32_out, bias;
+    Addend addend;
+    bool integers, tuned;
+} Product;
+
+static Tensor operand(Trial *t, const Product *p, DType dtype, int64_t rows, int64_t cols) {
+    Tensor tensor = trial_random(t, dtype, rows, cols, p->integers ? 2 : 1);
+    Tensor host = trial_edit(t, tensor);
+    for (int64_t row = 0; p->integers && row < rows; row++)
+        for (int64_t col = 0; col < cols; col++) put(host, row, col, round(get(host, row, col)));
+    return tensor;
+}
+
+/* Tensor cores cut their running sum short after every 16 terms, and that error does not cancel. */
+static Tolerance product_tolerance(DType dtype, int k) {
+    double relative = fp32_tolerance(k, 0).relative;
+    if (dtype == DTYPE_BF16) relative += 2 * FP32_ROUNDOFF * k / 16;
+    return (Tolerance){relative, relative * sqrt(k)};
+}
+
+/* The choices must survive the trip through text, which is how other ranks get them. */
+static void tune(Trial *t, const Matmul *op) {
+    Device *dev = trial_device(t);
+    Arena scratch;
+    Error err;
+    assert_ok(device_arena(dev, MEMORY_DEVICE, matmul_tune_bytes(op), &scratch, &err), &err);
+    matmul_tune(dev, op, &scratch);
+    device_sync(dev);
+    device_arena_free(dev, MEMORY_DEVICE, &scratch);
+
+    char *choices = matmul_choices(dev);
+    trial_require(t, !choices[0] || matmul_adopt_choices(dev, choices), "its choices are refused");
+    trial_require(t, !matmul_adopt_choices(dev, "another card\n"), "foreign choices are adopted");
+    char *afterwards = matmul_choices(dev);
+    trial_require(t, strcmp(choices, afterwards) == 0, "adopting changed the choices");
+    free(afterwards);
+    free(choices);
+}
+
+static void product_scene(Trial *t, DType dtype, const void *spec) {
+    const Product *p = spec;
+    int m = p->shape.m, n = p->shape.n, k = p->shape.k;
+    DType out_dtype = p->fp32_out ? DTYPE_F32 : dtype;
+    Matmul op = {.layout = p->layout};
+    op.a = p->layout == MATMUL_TN ? operand(t, p, dtype, k, m) : operand(t, p, dtype, m, k);
+    op.b = p->layout == MATMUL_NT ? operand(t, p, dtype, n, k) : operand(t, p, dtype, k, n);
+    if (p->bias) op.bias = operand(t, p, dtype, 1, n);
+    if (p->addend != NO_ADDEND) op.addend = operand(t, p, out_dtype, m, n);
+    op.out = p->addend == ACCUMULATE ? op.addend : trial_nans(t, out_dtype, m, n);
+
+    if (p->tuned) tune(t, &op);
+    matmul(trial_device(t), &op);
+    trial_expect(t, "out", op.out, p->integers ? EXACTLY : product_tolerance(dtype, k));
+}
+
+static void run(Product p, Plays plays) {
+    static const char *const layouts[] = {"NT", "NN", "TN"};
+    static const char *const addends[] = {"", " +residual", " +out"};
+    trial_run(product_scene, &p, plays, "%s %dx%dx%d%s%s%s", layouts[p.layout], p.shape.m,
+              p.shape.n, p.shape.k, p.bias ? " +bias" : "", addends[p.addend],
+              p.fp32_out ? " to fp32" : "");
+}
+
+/* Each layout with the epilogue that training gives it. */
+static void run_as_in_training(Product p, const Shape *shapes, size_t count, Plays plays) {
+    for (size_t i = 0; i < count; i++)
+        for (p.layout = MATMUL_NT; p.layout <= MATMUL_TN; p.layout++) {
+            p.shape = shapes[i];
+            p.bias = p.layout == MATMUL_NT;
+            p.fp32_out = p.layout == MATMUL_TN;
+            p.addend = p.layout == MATMUL_TN ? ACCUMULATE : NO_ADDEND;
+            run(p, plays);
+        }
+}
+
+static void ragged_sizes(void) {
+    static const Shape shapes[] = {{1, 1, 1},    {2, 3, 5},    {7, 9, 8},    {16, 8, 16},
+                                   {15, 17, 31}, {17, 15, 33}, {33, 65, 17}, {64, 64, 64},
+                                   {65, 31, 63}, {13, 48, 1},  {40, 1, 50},  {129, 24, 72},
+                                   {24, 136, 9}, {1, 200, 96}, {3, 77, 130}, {31, 33, 129}};
+    run_as_in_training((Product){0}, shapes, COUNT_OF(shapes), PLAY_LAYOUTS);
+}
+
+static void every_epilogue(void) {
+    static const Shape shapes[] = {{24, 40, 32}, {19, 35, 21}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        for (MatmulLayout layout = MATMUL_NT; layout <= MATMUL_TN; layout++)
+            for (Addend addend = NO_ADDEND; addend <= ACCUMULATE; addend++)
+                for (int flags = 0; flags < 4; flags++)
+                    run((Product){layout, shapes[i], flags & 1, flags & 2, addend, false, false},
+                        PLAY_ONCE);
+}
+
+static void one_operand_unaligned(void) {
+    for (MatmulLayout layout = MATMUL_NT; layout <= MATMUL_TN; layout++)
+        run((Product){layout, {24, 40, 48}, .bias = true, .addend = RESIDUAL}, PLAY_ALL);
+}
+
+/* Long in one dimension at a time, which crosses the CPU's cache blocks cheaply. */
+static void several_tiles(void) {
+    static const Shape shapes[] = {{256, 256, 128}, {264, 280, 200}, {261, 139, 163},
+                                   {1100, 24, 40},  {24, 4200, 24},  {24, 40, 2100}};
+    run_as_in_training((Product){0}, shapes, COUNT_OF(shapes), PLAY_ONCE);
+}
+
+/* A bf16 result must not be rounded between one block of the sum and the next. */
+static void deep_sums_round_once(void) {
+    for (MatmulLayout layout = MATMUL_NT; layout <= MATMUL_TN; layout++)
+        run((Product){layout, {16, 24, 4200}, .bias = true, .addend = ACCUMULATE}, PLAY_ONCE);
+}
+
+/* Every partial sum is a whole number below 2^24, so any order of adding gives the same bits. */
+static void exact_on_small_integers(void) {
+    static const Shape shapes[] = {{16, 16, 16}, {37, 45, 51}, {136, 144, 104}, {8, 24, 1500}};
+    run_as_in_training((Product){.integers = true}, shapes, COUNT_OF(shapes), PLAY_LAYOUTS);
+}
+
+static void no_rows(void) {
+    run((Product){.layout = MATMUL_NT, .shape = {0, 8, 8}}, PLAY_ONCE);
+    run((Product){.layout = MATMUL_NN, .shape = {0, 8, 8}}, PLAY_ONCE);
+}
+
+static void after_tuning(void) {
+    static const Shape shapes[] = {{72, 88, 48}, {21, 13, 35}};
+    run_as_in_training((Product){.tuned = true}, shapes, COUNT_OF(shapes), PLAY_ONCE);
+}
+
+static void large_products(void) {
+    static const Shape shapes[] = {{1160, 2056, 264}, {136, 264, 14336}};
+    if (!suite_wants_large_cases()) return;
+    run_as_in_training((Product){0}, shapes, COUNT_OF(shapes), PLAY_LAYOUTS);
+}
+
+int main(int argc, char **argv) {
+    static const KernelTest tests[] = {
+        KERNEL_TEST(exact_on_small_integers),
+        KERNEL_TEST(ragged_sizes),
+        KERNEL_TEST(every_epilogue),
+        KERNEL_TEST(one_operand_unaligned),
+        KERNEL_TEST(several_tiles),
+        KERNEL_TEST(deep_sums_round_once),
+        KERNEL_TEST(no_rows),
+        KERNEL_TEST(after_tuning),
+        KERNEL_TEST(large_products),
+    };
+    return suite_main(argc, argv, tests, COUNT_OF(tests), OWN_AND_VENDOR_KERNELS);
+}
