@@ -40,9 +40,7 @@ struct Layout {
     static constexpr int TILE_BYTES = (2 * BLOCK_ROWS + 4 * STEP) * Tile<D>::ROW_BYTES;
     static constexpr int BYTES = TILE_BYTES + 2 * sizeof(QueryNotes);
 
-    static DEVICE Tile<D> owned(int which) {
-        return Tile<D>{shared_start()}.from(which * BLOCK_ROWS);
-    }
+    static DEVICE Tile<D> owned(int which) { return Tile<D>{0}.from(which * BLOCK_ROWS); }
     static DEVICE Tile<D> passing(int stage, int which) {
         return owned(2).from((2 * stage + which) * STEP);
     }
@@ -55,9 +53,9 @@ struct Layout {
 
 /* The dot products of a lane's rows of dO with those of O, which is read in the same layout. */
 template <int ROWS, int D>
-DEVICE void row_dots(float (&dots)[ROWS / 8], const Held<ROWS, D> &dout, HeadRows<Bf16> out) {
+DEVICE void row_dots(float (&dots)[ROWS / 8], const Held<ROWS, D> &dout, HeadRows out) {
     UNROLL for (int r = 0; r < ROWS / 8; r++) {
-        const uint32_t *pairs = (const uint32_t *)(out.row(lane_row(r)) + lane_column(0));
+        const uint32_t *pairs = (const uint32_t *)out.at(lane_row(r), lane_column(0));
         float sum = 0;
         UNROLL for (int chunk = 0; chunk < D / 8; chunk++) {
             bool exists = lane_row(r) < out.count && 8 * chunk < out.head_dim;
@@ -80,12 +78,10 @@ __global__ void __launch_bounds__(THREADS<D>)
     const int kv_head = work.head / group_size(op), token = work.q_start + work.row;
     const int warp_row = warp_index() * ROWS, row = work.row + warp_row;
 
-    auto owned = [&](const Tensor &t) {
-        return head_rows<Bf16>(op, t, work.head, token, work.rows);
-    };
+    auto owned = [&](const Tensor &t) { return HeadRows(op, t, work.head, token, work.rows); };
     auto fetch_step = [&](int stage, int key) {
         auto rows = [&](const Tensor &t) {
-            return head_rows<Bf16>(op, t, kv_head, work.k_start + key, work.end - key);
+            return HeadRows(op, t, kv_head, work.k_start + key, work.end - key);
         };
         fetch<STEP, THREADS<D>>(Shared::passing(stage, 0), rows(op.k));
         fetch<STEP, THREADS<D>>(Shared::passing(stage, 1), rows(op.v));
@@ -108,17 +104,18 @@ __global__ void __launch_bounds__(THREADS<D>)
     Sums<ROWS, D> dq;
     for (int key = work.first, stage = 0; key < work.end; key += STEP, stage ^= 1) {
         if (key + STEP < work.end) fetch_step(stage ^ 1, key + STEP);
-        if (!work.band.misses(row, ROWS, key, STEP)) {
+        const Band band = work.band.from(row, key);
+        if (!band.misses(ROWS, STEP)) {
             const Tile<D> k = Shared::passing(stage, 0), v = Shared::passing(stage, 1);
             Sums<ROWS, STEP> scores, ds;
             add_dots(scores, q, k);
             add_dots(ds, dout, v);
-            if (dropout.is_on()) drop_in_query_rows(ds, op, dropout, work, row, key);
+            if (dropout.is_on()) drop_in_query_rows(ds, op, dropout, work, warp_row, key);
             ds.each([&](float &x, int r, int c) {
                 float p = exp2_fast(scores.at(r, c) * (op.scale * LOG2_E) - lse[r]);
                 x = p * (x * dropout.kept_scale - delta[r]);
             });
-            mask_edge(ds, work.band, row, key, 0);
+            mask_edge(ds, band, 0);
             add_weighted(dq, ds, k);
         }
         await_fetches();
@@ -140,10 +137,9 @@ template <int D>
 DEVICE void fetch_queries(int stage, const Attention &op, const AttentionGrad &grad,
                           Dropout dropout, const Work &work, int head, int query) {
     const int token = work.q_start + query, count = work.end - query;
-    fetch<STEP, THREADS<D>>(Layout<D>::passing(stage, 0),
-                            head_rows<Bf16>(op, op.q, head, token, count));
+    fetch<STEP, THREADS<D>>(Layout<D>::passing(stage, 0), HeadRows(op, op.q, head, token, count));
     fetch<STEP, THREADS<D>>(Layout<D>::passing(stage, 1),
-                            head_rows<Bf16>(op, grad.dout, head, token, count));
+                            HeadRows(op, grad.dout, head, token, count));
 
     QueryNotes &notes = Layout<D>::notes(stage);
     const int i = threadIdx.x;
@@ -165,7 +161,7 @@ __global__ void __launch_bounds__(THREADS<D>)
     const Tile<D> k = Shared::owned(0).from(warp_row), v = Shared::owned(1).from(warp_row);
 
     auto owned = [&](const Tensor &t) {
-        return head_rows<Bf16>(op, t, work.head, work.k_start + work.row, work.rows);
+        return HeadRows(op, t, work.head, work.k_start + work.row, work.rows);
     };
     int head = work.head * group_size(op), query = work.first;
     const int end_head = work.first < work.end ? head + group_size(op) : head;
@@ -181,16 +177,17 @@ __global__ void __launch_bounds__(THREADS<D>)
         if (query >= work.end) query = work.first, head++;
         if (head < end_head) fetch_queries<D>(stage ^ 1, op, grad, dropout, work, head, query);
 
-        if (!work.band.misses(row, ROWS, column, STEP)) {
+        const Band band = work.band.from(row, column);
+        if (!band.misses(ROWS, STEP)) {
             const Tile<D> q = Shared::passing(stage, 0), dout = Shared::passing(stage, 1);
             const QueryNotes &notes = Shared::notes(stage);
             Sums<ROWS, STEP> p, ds;
             add_dots(p, k, q);
             add_dots(ds, v, dout);
             p.each([&](float &x, int, int c) {
-                x = exp2_fast((x * op.scale - notes.lse[lane_column(c)]) * LOG2_E);
+                x = exp2_fast(fmaf(x, op.scale * LOG2_E, notes.lse[lane_column(c)] * -LOG2_E));
             });
-            mask_edge(p, work.band, row, column, 0);
+            mask_edge(p, band, 0);
             if (dropout.is_on()) {
                 ds.each([&](float &x, int r, int c) {
                     int i = lane_column(c);

@@ -66,19 +66,23 @@ __global__ void __launch_bounds__(THREADS)
     const Work work = find_work<Owns::QUERIES, BLOCK_ROWS>(op, first_slot_of_grid);
     if (work.rows == 0) return;
     const int kv_head = work.head / group_size(op), token = work.q_start + work.row;
-    const int warp_row = warp_index() * WARP_ROWS, row = work.row + warp_row;
-    const auto keys = head_rows<Bf16>(op, op.k, kv_head, work.k_start, work.end);
-    const auto values = head_rows<Bf16>(op, op.v, kv_head, work.k_start, work.end);
+    const int warp_row = warp_index() * WARP_ROWS;
+    const HeadRows keys(op, op.k, kv_head, work.k_start, work.end);
+    const HeadRows values(op, op.v, kv_head, work.k_start, work.end);
 
-    const Tile<D> q = {shared_start()}, k = q.from(BLOCK_ROWS), v = k.from(STEP);
-    fetch<BLOCK_ROWS, THREADS>(q, head_rows<Bf16>(op, op.q, work.head, token, work.rows));
+    const Tile<D> q = {0}, k = q.from(BLOCK_ROWS), v = k.from(STEP);
+    fetch<BLOCK_ROWS, THREADS>(q, HeadRows(op, op.q, work.head, token, work.rows));
     fetch<STEP, THREADS>(k, keys.from(work.first));
+    /* The sums leave too few registers for all of this, so the rest is read from a shared copy. */
+    Work &parked = *(Work *)v.from(STEP).at(0, 0, 0);
+    if (threadIdx.x == 0) parked = work;
     await_fetches();
 
     Sums<WARP_ROWS, D> out;
     Softmax softmax;
     for (int key = work.first; key < work.end; key += STEP) {
-        const bool idle = work.band.misses(row, WARP_ROWS, key, STEP);
+        const Band band = parked.band.from(parked.row + warp_row, key);
+        const bool idle = band.misses(WARP_ROWS, STEP);
         Sums<WARP_ROWS, STEP> p;
 
         fetch<STEP, THREADS>(v, values.from(key));
@@ -87,23 +91,23 @@ __global__ void __launch_bounds__(THREADS)
 
         if (key + STEP < work.end) fetch<STEP, THREADS>(k, keys.from(key + STEP));
         if (!idle) {
-            mask_edge(p, work.band, row, key, -INFINITY);
+            mask_edge(p, band, -INFINITY);
             softmax.absorb(p, out, op.scale * LOG2_E);
-            if (dropout.is_on()) drop_in_query_rows(p, op, dropout, work, row, key);
+            if (dropout.is_on()) drop_in_query_rows(p, op, dropout, parked, warp_row, key);
             add_weighted(out, p, v);
         }
         await_fetches();
     }
 
-    softmax.finish(out, statistic(op.lse, work.head, token + warp_row), work.rows - warp_row,
-                   dropout.kept_scale);
-    store(head_rows<Bf16>(op, op.out, work.head, token, work.rows).from(warp_row), out,
-          q.from(warp_row));
+    const HeadRows rows =
+        HeadRows(op, op.out, parked.head, parked.q_start + parked.row, parked.rows).from(warp_row);
+    softmax.finish(out, statistic(op.lse, parked.head, rows.token), rows.count, dropout.kept_scale);
+    store(rows, out, q.from(warp_row));
 }
 
 template <int D>
 constexpr size_t shared_bytes(int step) {
-    return (size_t)(BLOCK_ROWS + 2 * step) * Tile<D>::ROW_BYTES;
+    return (size_t)(BLOCK_ROWS + 2 * step) * Tile<D>::ROW_BYTES + sizeof(Work);
 }
 
 template <int D, int STEP>

@@ -58,7 +58,7 @@ DEVICE void load(float *tile, const Attention &op, const Tensor &t, int head, in
     for (int d = lane_index(); d < op.head_dim; d += WARP_SIZE) {
 #pragma unroll
         for (int pass = 0; pass < ROWS; pass += WARPS) {
-            int i = pass + warp_index();
+            int i = pass + threadIdx.x / WARP_SIZE;
             tile[i * pitch(op) + d] = i < count ? element(op, t, head, token + i, d) : 0;
         }
     }
@@ -74,7 +74,7 @@ DEVICE void load_step(const Attention &op, const Tensor &a, const Tensor &b, int
 
 /* The block's row that is this warp's r-th. */
 DEVICE int warp_row(int r) {
-    return warp_index() * WARP_ROWS + r;
+    return threadIdx.x / WARP_SIZE * WARP_ROWS + r;
 }
 
 DEVICE void store(const Attention &op, const Tensor &t, int head, int token, int count,
@@ -101,7 +101,7 @@ DEVICE void dots(Column &out, const Attention &op, int which) {
 
 /* sums += the rows of the passing tile `which`, each weighted by the lane of its number. */
 DEVICE void add_weighted(HeadSums &sums, const Attention &op, const Column &weights, int which) {
-    float4 *exchange = plain_memory + warp_index() * WARP_SIZE;
+    float4 *exchange = plain_memory + threadIdx.x / WARP_SIZE * WARP_SIZE;
     __syncwarp();
     exchange[lane_index()] = {weights[0], weights[1], weights[2], weights[3]};
     __syncwarp();
@@ -137,7 +137,7 @@ __global__ void __launch_bounds__(THREADS)
     EACH_ROW(r) peak[r] = -INFINITY;
     for (int first = work.first; first < work.end; first += STEP) {
         load_step(op, op.k, op.v, kv_head, work.k_start + first, work.end - first);
-        if (work.band.misses(work.row + warp_row(0), WARP_ROWS, first, STEP)) continue;
+        if (work.band.from(work.row + warp_row(0), first).misses(WARP_ROWS, STEP)) continue;
         dots(p, op, 0);
         EACH_ROW(r) {
             int query = work.row + warp_row(r), key = first + lane_index();
@@ -186,7 +186,7 @@ __global__ void __launch_bounds__(THREADS)
     HeadSums dq = {};
     for (int first = work.first; first < work.end; first += STEP) {
         load_step(op, op.k, op.v, kv_head, work.k_start + first, work.end - first);
-        if (work.band.misses(work.row + warp_row(0), WARP_ROWS, first, STEP)) continue;
+        if (work.band.from(work.row + warp_row(0), first).misses(WARP_ROWS, STEP)) continue;
         dots(scores, op, 0);
         dots(ds, op, 1);
         EACH_ROW(r) {
@@ -214,7 +214,7 @@ __global__ void __launch_bounds__(THREADS)
     for (int head = work.head * group_size(op); head < (work.head + 1) * group_size(op); head++) {
         for (int first = work.first; first < work.end; first += STEP) {
             load_step(op, op.q, grad.dout, head, work.q_start + first, work.end - first);
-            if (work.band.misses(work.row + warp_row(0), WARP_ROWS, first, STEP)) continue;
+            if (work.band.from(work.row + warp_row(0), first).misses(WARP_ROWS, STEP)) continue;
             const int query = first + lane_index(), at = work.q_start + min(query, work.end - 1);
             const float lse = *statistic(op.lse, head, at),
                         delta = *statistic(grad.delta, head, at);

@@ -30,6 +30,25 @@ DEVICE float exp2_fast(float x) {
     return x;
 }
 
+/* Consecutive rows of one head. `count` may be more than a tile holds, or below zero. */
+struct HeadRows {
+    Bf16 *data;
+    int64_t stride;
+    int token, count, column, head_dim;
+
+    DEVICE HeadRows(const Attention &op, const Tensor &t, int head, int first_token, int rows)
+        : data((Bf16 *)t.data), stride(t.stride), token(first_token), count(rows),
+          column(head * op.head_dim), head_dim(op.head_dim) {}
+
+    DEVICE Bf16 *at(int i, int d) const { return data + ((token + i) * stride + (column + d)); }
+    DEVICE HeadRows from(int i) const {
+        HeadRows rest = *this;
+        rest.token += i;
+        rest.count -= i;
+        return rest;
+    }
+};
+
 /* ---- Registers ---- */
 
 /* A warp's fp32 (ROWS, COLUMNS) as mma leaves it. A lane has at(r, c) for r < LANE_ROWS and
@@ -66,13 +85,12 @@ DEVICE int lane_column(int c) {
 
 /* Sets what the band hides to `fill`. Tiles inside the band pay for one warp-uniform branch. */
 template <int ROWS, int COLUMNS>
-DEVICE void mask_edge(Sums<ROWS, COLUMNS> &tile, const Band &band, int row, int column,
-                      float fill) {
-    if (band.covers(row, ROWS, column, COLUMNS)) return;
-    int origin = column + lane_column(0); /* leaves two comparisons with a constant per element */
+DEVICE void mask_edge(Sums<ROWS, COLUMNS> &tile, Band band, float fill) {
+    if (band.covers(ROWS, COLUMNS)) return;
+    band = band.from(lane_row(0), lane_column(0)); /* makes every position below a constant */
     tile.each([&](float &x, int r, int c) {
-        int i = row + lane_row(r), j = lane_column(c) - lane_column(0);
-        if (j < band.first(i) - origin || j >= band.end(i) - origin) x = fill;
+        int i = 8 * r, j = c / 2 * 8 + c % 2;
+        if (j - i < band.low || j - i > band.high || j >= band.columns) x = fill;
     });
 }
 
@@ -80,7 +98,8 @@ DEVICE void mask_edge(Sums<ROWS, COLUMNS> &tile, const Band &band, int row, int 
  * draws, and no registers when dropout is off. */
 template <int ROWS, int COLUMNS>
 DEVICE void drop_in_query_rows(Sums<ROWS, COLUMNS> &tile, const Attention &op, Dropout dropout,
-                               const Work &work, int row, int column) {
+                               const Work &work, int warp_row, int column) {
+    const int row = work.row + warp_row;
     UNROLL for (int r = 0; r < tile.LANE_ROWS; r++) {
         uint64_t query_key = dropout_key(op, work.sequence, work.head, row + lane_row(r));
         UNROLL for (int c = 0; c < tile.LANE_COLUMNS; c++) {
@@ -93,42 +112,37 @@ DEVICE void drop_in_query_rows(Sums<ROWS, COLUMNS> &tile, const Attention &op, D
 
 extern __shared__ __align__(128) char tile_memory[];
 
-DEVICE uint32_t shared_start() {
-    return shared_address(tile_memory);
-}
-
-template <typename T>
-DEVICE T &shared_at(uint32_t address) {
-    return *(T *)(tile_memory + (address - shared_start()));
-}
-
 /* Swizzled rows of D bf16. */
 template <int D>
 struct Tile {
     static constexpr int CHUNKS = D / 8, ROW_BYTES = 2 * D;
-    uint32_t address;
+    int offset; /* in tile_memory */
 
-    DEVICE Tile from(int row) const { return {address + row * ROW_BYTES}; } /* a multiple of 8 */
+    DEVICE Tile from(int row) const { return {offset + row * ROW_BYTES}; } /* a multiple of 8 */
 
     /* Chunk `chunk + lane_chunk` of a row, where the two have no bit in common. Applying the
      * constant part to the finished offset lets a whole tile be read through four registers. */
-    DEVICE uint32_t at(int row, int lane_chunk, int chunk) const {
+    DEVICE char *at(int row, int lane_chunk, int chunk) const {
         constexpr int SPREAD = CHUNKS % 8 == 0 ? 8 : 4;
-        uint32_t offset = swizzle<CHUNKS>(row, lane_chunk) ^ chunk % SPREAD * 16;
-        return address + offset + chunk / SPREAD * SPREAD * 16;
+        int place = swizzle<CHUNKS>(row, lane_chunk) ^ chunk % SPREAD * 16;
+        return tile_memory + offset + place + chunk / SPREAD * SPREAD * 16;
+    }
+
+    DEVICE uint32_t address(int row, int lane_chunk, int chunk) const {
+        return shared_address(at(row, lane_chunk, chunk));
     }
 
     /* Each loads the 16 x 16 square at (16 i, 16 j). As a right operand it feeds two mma, with
      * registers 0, 1 and 2, 3. */
     DEVICE void left_operand(uint32_t (&a)[4], int i, int j) const {
-        ldmatrix(a, from(16 * i).at(lane_index() % 16, lane_index() / 16, 2 * j));
+        ldmatrix(a, from(16 * i).address(lane_index() % 16, lane_index() / 16, 2 * j));
     }
     DEVICE void right_operand(uint32_t (&b)[4], int i, int j) const {
-        ldmatrix_trans(b, from(16 * i).at(lane_index() % 16, lane_index() / 16, 2 * j));
+        ldmatrix_trans(b, from(16 * i).address(lane_index() % 16, lane_index() / 16, 2 * j));
     }
     DEVICE void transposed_right_operand(uint32_t (&b)[4], int i, int j) const {
         int lane = lane_index();
-        ldmatrix(b, from(16 * i).at(lane % 8 + lane / 16 * 8, lane / 8 % 2, 2 * j));
+        ldmatrix(b, from(16 * i).address(lane % 8 + lane / 16 * 8, lane / 8 % 2, 2 * j));
     }
 };
 
@@ -150,16 +164,16 @@ struct Held {
 
 /* The block starts to copy ROWS rows. Eight lanes take 128 contiguous bytes. */
 template <int ROWS, int THREADS, int D>
-DEVICE void fetch(Tile<D> tile, HeadRows<Bf16> rows) {
+DEVICE void fetch(Tile<D> tile, HeadRows rows) {
     constexpr int PASS = THREADS / 8;
     static_assert(ROWS % PASS == 0 && PASS % 8 == 0, "a thread keeps its place in the swizzle");
     int row = threadIdx.x / 8, chunk = threadIdx.x % 8;
-    const Bf16 *source = rows.row(row) + 8 * chunk;
+    const Bf16 *source = rows.at(row, 8 * chunk);
     UNROLL for (int i = 0; i < ROWS; i += PASS, source += PASS * rows.stride) {
         UNROLL for (int c = 0; c < D / 8; c += 8) {
             if (c + 8 > D / 8 && c + chunk >= D / 8) continue;
             bool exists = i < rows.count - row && 8 * (c + chunk) < rows.head_dim;
-            cp_async(tile.from(i).at(row, chunk, c), source + 8 * c, exists ? 16 : 0);
+            cp_async(tile.from(i).address(row, chunk, c), source + 8 * c, exists ? 16 : 0);
         }
     }
 }
@@ -174,13 +188,13 @@ DEVICE void await_fetches() {
 /* A warp rounds its sums and writes them out. They pass through `stage`, rows that only this warp
  * still uses, to turn a lane's scattered pairs into 16-byte stores. */
 template <int ROWS, int D>
-DEVICE void store(HeadRows<Bf16> rows, Sums<ROWS, D> &sums, Tile<D> stage) {
+DEVICE void store(HeadRows rows, Sums<ROWS, D> &sums, Tile<D> stage) {
     int lane = lane_index();
     __syncwarp();
     UNROLL for (int r = 0; r < ROWS / 8; r++) {
         UNROLL for (int chunk = 0; chunk < D / 8; chunk++) {
-            uint32_t address = stage.from(8 * r).at(lane_row(0), 0, chunk) + lane % QUAD * 4;
-            shared_at<uint32_t>(address) = sums.pair_at(r, 2 * chunk);
+            char *place = stage.from(8 * r).at(lane_row(0), 0, chunk) + lane % QUAD * 4;
+            *(uint32_t *)place = sums.pair_at(r, 2 * chunk);
         }
     }
     __syncwarp();
@@ -188,7 +202,7 @@ DEVICE void store(HeadRows<Bf16> rows, Sums<ROWS, D> &sums, Tile<D> stage) {
         UNROLL for (int c = 0; c < D / 8; c += 8) {
             int row = i + lane / 8, chunk = c + lane % 8;
             if (row < rows.count && 8 * chunk < rows.head_dim)
-                ((uint4 *)rows.row(row))[chunk] = shared_at<uint4>(stage.at(row, chunk, 0));
+                *(uint4 *)rows.at(row, 8 * chunk) = *(uint4 *)stage.at(row, chunk, 0);
         }
     }
 }

@@ -21,12 +21,16 @@ struct Band {
         return column >= first(row) && column < end(row);
     }
 
-    /* Whether none, or all, of a rectangle is seen. */
-    DEVICE bool misses(int row, int height, int column, int width) const {
-        return row >= rows || column >= end(row + height - 1) || column + width <= first(row);
+    /* The same band, with this element as its origin. */
+    DEVICE Band from(int row, int column) const {
+        return {rows - row, columns - column, low + row - column, high + row - column};
     }
-    DEVICE bool covers(int row, int height, int column, int width) const {
-        return column >= first(row + height - 1) && column + width <= end(row);
+    /* Whether none, or all, of a rectangle at the origin is seen. */
+    DEVICE bool misses(int height, int width) const {
+        return rows <= 0 || high <= -height || low >= width;
+    }
+    DEVICE bool covers(int height, int width) const {
+        return low <= 1 - height && high >= width - 1 && columns >= width;
     }
 
     DEVICE Band transposed() const { return {columns, rows, -high, -low}; }
@@ -115,28 +119,14 @@ DEVICE int lane_index() {
     return threadIdx.x % WARP_SIZE;
 }
 
+/* The whole warp must call this. The shuffle shows the compiler that all lanes agree, so that what
+ * follows from the index can live in uniform registers and branch without diverging. */
 DEVICE int warp_index() {
-    return threadIdx.x / WARP_SIZE;
+    return __shfl_sync(ALL_LANES, threadIdx.x / WARP_SIZE, 0);
 }
 
 DEVICE int group_size(const Attention &op) {
     return op.heads / op.kv_heads;
-}
-
-/* Consecutive rows of one head. `count` may be more than a tile holds, or below zero. */
-template <typename T>
-struct HeadRows {
-    T *start;
-    int64_t stride;
-    int count, head_dim;
-
-    DEVICE T *row(int i) const { return start + i * stride; }
-    DEVICE HeadRows from(int i) const { return {row(i), stride, count - i, head_dim}; }
-};
-
-template <typename T>
-DEVICE HeadRows<T> head_rows(const Attention &op, const Tensor &t, int head, int row, int count) {
-    return {(T *)t.data + row * t.stride + head * op.head_dim, t.stride, count, op.head_dim};
 }
 
 /* A query's entry in lse or delta. */
