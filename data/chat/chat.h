@@ -17,10 +17,11 @@ bool chat_load(const char *model_dir, const char *choice, Tokenizer *tokenizer, 
                ChatFormat **out, Error *err);
 void chat_free(ChatFormat *chat);
 
+/* Of the default template, where a model has several. */
 const char *chat_source(const ChatFormat *chat);
 /* The tokens that end an assistant's turn: generation must stop at each. */
 const TokenIds *chat_turn_ends(const ChatFormat *chat);
 
-/* The ids of `messages` followed by the opening of an assistant's turn. `tools` may be NULL. */
+/* Appends the ids of `messages` and the opening of an assistant's turn. `tools` may be NULL. */
 bool chat_encode_prompt(const ChatFormat *chat, Json *messages, Json *tools, TokenIds *out,
                         Error *err);

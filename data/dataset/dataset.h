@@ -33,6 +33,8 @@ typedef struct {
     int64_t truncated, truncated_tokens;
     int64_t dropped;           /* rows left with no target */
     int64_t reasoning_dropped; /* assistant turns whose reasoning the template left out */
+    int64_t contents_dropped;  /* messages whose content it left out */
+    int64_t tools_dropped;     /* chats whose tool schemas it left out */
     int64_t chats;             /* examples that went through the template */
     uint64_t fingerprint;      /* of all ids and labels, in order */
 } DatasetStats;
