@@ -1,0 +1,23 @@
+/* The table through which the device reaches this level. */
+#include "kernels/cpu/simd/level.h"
+
+#include "kernels/reference/reference.h"
+
+const Kernels cpu_kernels = {
+    .matmul = cpu_matmul,
+    .column_sum = cpu_column_sum,
+    .gather_rows = cpu_gather_rows,
+    .scatter_add_rows = cpu_scatter_add_rows,
+    .rmsnorm = cpu_rmsnorm,
+    .rmsnorm_backward = cpu_rmsnorm_backward,
+    .rope = cpu_rope,
+    .rope_backward = cpu_rope_backward,
+    .attention = cpu_attention,
+    .attention_backward = cpu_attention_backward,
+    .swiglu = cpu_swiglu,
+    .swiglu_backward = cpu_swiglu_backward,
+    .cross_entropy = cpu_cross_entropy,
+    .sum_squares = cpu_sum_squares,
+    .adamw_prepare = reference_adamw_prepare, /* a few scalars in host memory */
+    .adamw = cpu_adamw,
+};
