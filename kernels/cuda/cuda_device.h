@@ -21,8 +21,14 @@ typedef struct {
     /* CUDA_WORKSPACE_BYTES for partial sums. A launcher may use all of it on the compute stream,
      * and finds nothing of its own there the next time. */
     void *workspace;
+    struct cublasLtContext *cublaslt; /* NULL when only our own kernels may run */
     MatmulSelector *selector;
 } CudaDevice;
+
+extern const Runtime cuda_runtime;
+
+/* Launches an empty kernel, to learn whether this build has code that the card can run. */
+cudaError_t cuda_probe(Device *dev);
 
 static inline CudaDevice *cuda_device(Device *dev) {
     return (CudaDevice *)dev;
