@@ -1,0 +1,236 @@
+/* The judges are judged: the reference back end by PyTorch's autograd, through the fixture of
+ * tests/reference/make_kernel_fixture.py, and the comparison by planted errors. */
+#include <math.h>
+
+#include "base/safetensors.h"
+#include "kernels/reference/reference.h"
+#include "tests/kernels/compare.h"
+#include "tests/support/support.h"
+
+enum { HEADS = 4, KV_HEADS = 2, HEAD_DIM = 6 };
+#define EPS 0.125F
+#define INDICES(...)                                                                               \
+    tensor_view((int32_t[]){__VA_ARGS__}, DTYPE_I32, 1, COUNT_OF(((int32_t[]){__VA_ARGS__})))
+
+static Device *dev;
+static Arena arena;
+static TensorFiles fixture;
+
+static Tensor zeros(DType dtype, int64_t rows, int64_t cols) {
+    Tensor tensor = arena_tensor(&arena, dtype, rows, cols);
+    memset(tensor.data, 0, tensor_bytes(tensor));
+    return tensor;
+}
+
+static Tensor zeros_like(Tensor model) {
+    return zeros(model.dtype, model.rows, model.cols);
+}
+
+static Tensor load(const char *name) {
+    const StoredTensor *stored = safetensors_find(&fixture, name);
+    if (!stored) fail_test("the fixture has no %s", name);
+    Tensor tensor = zeros(DTYPE_F32, stored->shape[0], stored->shape[1]);
+    Error err;
+    assert_ok(safetensors_read(tensor.data, DTYPE_F32, stored, 0, stored->count, &err), &err);
+    return tensor;
+}
+
+/* Both sides compute in fp64; only what the reference hands from kernel to kernel is rounded. */
+static void expect(Tensor got, const char *name) {
+    Verdict verdict = compare_tensors(got, load(name), (Tolerance){4 * FP32_ROUNDOFF, 0});
+    if (verdict.problem[0]) fail_test("%s: %s", name, verdict.problem);
+}
+
+static void linear_layer(void **state) {
+    (void)state;
+    Tensor x = load("linear.x"), weight = load("linear.weight"), bias = load("linear.bias");
+    Tensor dout = load("linear.dout"), out = zeros_like(dout);
+    Tensor dx = zeros_like(x), dweight = zeros_like(weight), dbias = zeros_like(bias);
+    matmul(dev, &(Matmul){MATMUL_NT, out, x, weight, bias, load("linear.residual")});
+    matmul(dev, &(Matmul){MATMUL_NN, dx, .a = dout, .b = weight});
+    matmul(dev, &(Matmul){MATMUL_TN, dweight, dout, x, .addend = dweight});
+    column_sum(dev, dbias, dout);
+    expect(out, "linear.out");
+    expect(dx, "linear.dx");
+    expect(dweight, "linear.dweight");
+    expect(dbias, "linear.dbias");
+}
+
+static void embedding(void **state) {
+    (void)state;
+    Tensor table = load("embedding.table"), dout = load("embedding.dout");
+    Tensor index = INDICES(4, 1, 4, 0, 4), out = zeros_like(dout), dtable = zeros_like(table);
+    gather_rows(dev, out, table, index);
+    scatter_add_rows(dev, dtable, dout, index, INDICES(3, 1, 0, 2, 4));
+    expect(out, "embedding.out");
+    expect(dtable, "embedding.dtable");
+}
+
+static void residual_and_rmsnorm(void **state) {
+    (void)state;
+    Tensor x = load("rmsnorm.x"), weight = load("rmsnorm.weight");
+    Tensor out = zeros_like(x), sum = zeros_like(x), rstd = zeros(DTYPE_F32, 1, x.rows);
+    Tensor dx = zeros_like(x), dweight = zeros_like(weight);
+    rmsnorm(dev, &(RmsNorm){out, rstd, sum, x, load("rmsnorm.branch"), weight, EPS});
+    rmsnorm_backward(dev, &(RmsNormGrad){dx, dweight, load("rmsnorm.dout"),
+                                         load("rmsnorm.dresidual"), sum, rstd, weight});
+    expect(sum, "rmsnorm.sum");
+    expect(out, "rmsnorm.out");
+    expect(dx, "rmsnorm.dx");
+    expect(dweight, "rmsnorm.dweight");
+}
+
+static void rotary_positions(void **state) {
+    (void)state;
+    Rope op = {HEADS, KV_HEADS, HEAD_DIM, INDICES(7, 0, 3), load("rope.angles"), .eps = EPS};
+    Tensor x = load("rope.x"), out = zeros_like(x), d = load("rope.dout"), none = {0};
+    rope(dev, &op, out, x);
+    rope_backward(dev, &op, d, none, none, none);
+    expect(out, "rope.out");
+    expect(d, "rope.dx");
+
+    op.q_norm = load("rope.q_norm");
+    op.k_norm = load("rope.k_norm");
+    Tensor dq_norm = zeros_like(op.q_norm), dk_norm = zeros_like(op.k_norm);
+    d = load("normed_rope.dout");
+    rope(dev, &op, out, x);
+    rope_backward(dev, &op, d, dq_norm, dk_norm, x);
+    expect(out, "normed_rope.out");
+    expect(d, "normed_rope.dx");
+    expect(dq_norm, "normed_rope.dq_norm");
+    expect(dk_norm, "normed_rope.dk_norm");
+}
+
+static void check_attention(const char *name, bool causal, int window, float dropout) {
+    Attention op = {
+        .heads = HEADS,
+        .kv_heads = KV_HEADS,
+        .head_dim = HEAD_DIM,
+        .scale = 0.5F,
+        .causal = causal,
+        .window = window,
+        .q_offsets = INDICES(0, 4, 6, 11),
+        .k_offsets = INDICES(0, 4, 10, 12),
+        .max_q_length = 5,
+        .max_k_length = 6,
+        .dropout = dropout,
+        .dropout_keys = tensor_view((uint64_t[]){100, 101, 102}, DTYPE_U64, 1, 3),
+        .dropout_site = 3,
+        .q = load("attention.q"),
+        .k = load("attention.k"),
+        .v = load("attention.v"),
+    };
+    op.out = zeros_like(op.q);
+    op.lse = zeros(DTYPE_F32, HEADS, op.q.rows);
+    AttentionGrad grad = {zeros_like(op.q), zeros_like(op.k), zeros_like(op.v),
+                          load(format("%s.dout", name)), zeros_like(op.lse)};
+    attention(dev, &op);
+    attention_backward(dev, &op, &grad);
+    expect(op.out, format("%s.out", name));
+    expect(op.lse, format("%s.lse", name));
+    expect(grad.dq, format("%s.dq", name));
+    expect(grad.dk, format("%s.dk", name));
+    expect(grad.dv, format("%s.dv", name));
+}
+
+static void attention_with_each_mask(void **state) {
+    (void)state;
+    check_attention("full", false, 0, 0);
+    check_attention("causal", true, 0, 0);
+    check_attention("window", false, 2, 0);
+    check_attention("causal_window", true, 3, 0);
+    check_attention("dropout", false, 0, 0.25F);
+}
+
+static void gated_activation(void **state) {
+    (void)state;
+    Tensor gate_up = load("swiglu.gate_up"), dout = load("swiglu.dout"), out = zeros_like(dout);
+    swiglu(dev, out, gate_up);
+    swiglu_backward(dev, gate_up, dout, gate_up);
+    expect(out, "swiglu.out");
+    expect(gate_up, "swiglu.dgate_up");
+}
+
+static void mean_cross_entropy(void **state) {
+    (void)state;
+    Tensor logits = load("loss.logits"), scores = zeros(DTYPE_F32, logits.rows, SCORE_COUNT);
+    cross_entropy(dev, scores, logits, INDICES(0, 1, 2, 2, 1, 0, 0, 2), 1.0F / 8);
+    expect(scores, "loss.scores");
+    expect(logits, "loss.dlogits");
+}
+
+static void clipped_adamw(void **state) {
+    (void)state;
+    const AdamSettings settings = {0.1, 0.8, 0.95, 0.01, 0.3, 1.5};
+    Tensor weight = load("adamw.start"), grads = load("adamw.grads");
+    Tensor norms = zeros(DTYPE_F32, 1, grads.rows);
+    AdamTensors tensors = {weight, .m = zeros_like(weight), .v = zeros_like(weight)};
+    AdamState adam = {0};
+    for (int64_t step = 0; step < grads.rows; step++) {
+        tensors.grad = tensor_rows(grads, step, 1);
+        sum_squares(dev, &adam.grad_squares, tensors.grad);
+        adamw_prepare(dev, &adam, &settings);
+        adamw(dev, &tensors, &adam, &settings);
+        put(norms, 0, step, adam.grad_norm);
+    }
+    expect(norms, "adamw.norms");
+    expect(weight, "adamw.weight");
+    expect(tensors.m, "adamw.m");
+    expect(tensors.v, "adamw.v");
+    assert_memory_equal(grads.data, zeros_like(grads).data, tensor_bytes(grads));
+}
+
+static Tensor wave(DType dtype, double factor) {
+    Tensor tensor = zeros(dtype, 1, 40000);
+    for (int64_t i = 0; i < tensor.cols; i++) put(tensor, 0, i, factor * sin((double)i));
+    return tensor;
+}
+
+static void expect_verdict(Tensor got, Tolerance tolerance, const char *problem) {
+    Verdict verdict = compare_tensors(got, wave(got.dtype, 1), tolerance);
+    if (problem) assert_contains(verdict.problem, problem);
+    if (!problem) assert_string_equal(verdict.problem, "");
+}
+
+static void comparison_catches_planted_errors(void **state) {
+    (void)state;
+    const Tolerance fp32 = fp32_tolerance(1, 0), bf16 = {2 * BF16_ROUNDOFF, 0};
+    expect_verdict(wave(DTYPE_F32, 1 + 2e-7), fp32, NULL);
+    expect_verdict(wave(DTYPE_F32, 1 + 2e-7), EXACTLY, "are wrong");
+    expect_verdict(wave(DTYPE_F32, 1 + 3e-6), fp32, "L2 error");
+    expect_verdict(wave(DTYPE_BF16, 1 + 1e-6), fp32, NULL);
+    expect_verdict(wave(DTYPE_BF16, 1 + 1e-3), fp32, "rounded twice");
+    expect_verdict(wave(DTYPE_BF16, 1 + 1e-3), bf16, NULL);
+    expect_verdict(wave(DTYPE_BF16, 1.02), bf16, "L2 error");
+
+    static const double one_bad_value[] = {0, NAN, INFINITY}; /* The first passes the L2 test. */
+    for (size_t i = 0; i < COUNT_OF(one_bad_value); i++) {
+        Tensor got = wave(DTYPE_BF16, 1);
+        put(got, 0, 100, one_bad_value[i]);
+        expect_verdict(got, bf16, "1 of 40000 values are wrong; [0, 100]");
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(linear_layer),
+        cmocka_unit_test(embedding),
+        cmocka_unit_test(residual_and_rmsnorm),
+        cmocka_unit_test(rotary_positions),
+        cmocka_unit_test(attention_with_each_mask),
+        cmocka_unit_test(gated_activation),
+        cmocka_unit_test(mean_cross_entropy),
+        cmocka_unit_test(clipped_adamw),
+        cmocka_unit_test(comparison_catches_planted_errors),
+    };
+    Error err;
+    dev = device_open(&(DeviceOptions){.kind = DEVICE_REFERENCE}, &err);
+    if (!device_arena(dev, MEMORY_DEVICE, 8 * MIB, &arena, &err) ||
+        !safetensors_open(&fixture, "tests/fixtures/kernels/autograd.safetensors", &err))
+        fatal("%s", err.message);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    safetensors_close(&fixture);
+    device_arena_free(dev, MEMORY_DEVICE, &arena);
+    device_close(dev);
+    return failures;
+}
