@@ -79,18 +79,26 @@ struct Pack {
         return pack;
     }
 
-    DEVICE void store(T *to, int count) const {
-        if (count < N || (uintptr_t)to % ALIGNMENT) {
-            FOR_EACH (i, N)
-                if (i < count) to[i] = element(i);
-        } else if constexpr (WORDS == 2) {
-            *(uint2 *)to = make_uint2(words[0], words[1]);
+    /* In PTX, because nvcc splits a vector store to share its tail with the scalar path. */
+    DEVICE void store_whole(T *aligned) const {
+        if constexpr (WORDS == 2) {
+            asm volatile("st.v2.b32 [%0], {%1, %2};" ::"l"(aligned), "r"(words[0]), "r"(words[1])
+                         : "memory");
         } else {
             FOR_EACH (i, WORDS / 4) {
                 const uint32_t *from = words + 4 * i;
-                ((uint4 *)to)[i] = make_uint4(from[0], from[1], from[2], from[3]);
+                asm volatile("st.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"((uint4 *)aligned + i),
+                             "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+                             : "memory");
             }
         }
+    }
+
+    DEVICE void store(T *to, int count) const {
+        if (count >= N && (uintptr_t)to % ALIGNMENT == 0) return store_whole(to);
+        if (count <= 0) return;
+        FOR_EACH (i, N)
+            if (i < count) to[i] = element(i);
     }
 };
 

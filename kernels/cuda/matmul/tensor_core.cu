@@ -127,7 +127,7 @@ static DEVICE void write_out(const Matmul &op, const typename Tile::Sums &sums, 
 }
 
 template <typename Tile, MatmulLayout LAYOUT>
-static __global__ void __launch_bounds__(Tile::THREADS) mma_kernel(Matmul op) {
+static __global__ void __launch_bounds__(Tile::THREADS, 1) mma_kernel(Matmul op) {
     extern __shared__ __align__(128) float ring[];
     constexpr int WARPS_ACROSS = Tile::N / Tile::WARP_N;
     int warp = threadIdx.x / WARP_SIZE;
@@ -162,7 +162,11 @@ static bool launch_mma(Device *dev, const Matmul *op) {
                   : op->layout == MATMUL_NN ? mma_kernel<Tile, MATMUL_NN>
                                             : mma_kernel<Tile, MATMUL_TN>;
     int64_t tiles = ceil_div(op->out.rows, Tile::M) * ceil_div(op->out.cols, Tile::N);
-    launch(dev, kernel, {blocks_for(tiles, 1), Tile::THREADS, Tile::SHARED_BYTES}, *op);
+    /* A lone row's stride may be odd. Keep aligned even the addresses that are never read. */
+    Matmul even = *op;
+    even.a.stride = round_up(even.a.stride, 8);
+    even.b.stride = round_up(even.b.stride, 8);
+    launch(dev, kernel, {blocks_for(tiles, 1), Tile::THREADS, Tile::SHARED_BYTES}, even);
     return true;
 }
 
