@@ -6,11 +6,15 @@
 #include "base/buffer.h"
 #include "base/json.h"
 
+#define TOKENIZER_MAX_TEXT_BYTES (64 * MIB)
+
 typedef struct Tokenizer Tokenizer;
 
 typedef struct {
     int32_t id;
-    uint32_t start, end; /* the bytes of the input it stands for; empty for an added BOS or EOS */
+    /* The bytes of the input it stands for, in whole characters, so tokens that share a character
+     * overlap. Empty for an added BOS or EOS. */
+    uint32_t start, end;
 } Token;
 
 typedef VECTOR(Token) Tokens;
@@ -43,7 +47,8 @@ const Json *tokenizer_config(const Tokenizer *tokenizer);
 int32_t tokenizer_add_special(Tokenizer *tokenizer, const char *token);
 
 /* Hands `emit` each file that transformers 4 and 5 need to load this tokenizer: the originals,
- * changed only by tokenizer_add_special and by `chat_template` unless that is NULL. */
+ * changed only by tokenizer_add_special and by `chat_template` unless that is NULL. A name may
+ * start with a folder, "additional_chat_templates/". */
 typedef bool TokenizerFileSink(void *context, const char *name, const char *bytes, size_t length,
                                Error *err);
 bool tokenizer_export(const Tokenizer *tokenizer, const char *chat_template,
