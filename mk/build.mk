@@ -17,7 +17,7 @@ CUDA_ARCHS ?= 80 86 89 90a
 GENCODE := $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(if $(filter 8%,$(arch)),80,$(arch)),code=sm_$(arch)) \
            -gencode arch=compute_80,code=compute_80
 NVCC_FLAGS := -std=c++17 -O3 -lineinfo --no-compress -cudart shared $(GENCODE) -I. -DHAVE_CUDA \
-              -Xcompiler -Wall,-Wextra $(if $(WERROR),-Werror all-warnings)
+              -Xcompiler -Wall,-Wextra,-fPIC $(if $(WERROR),-Werror all-warnings)
 
 LAYERS := $(wildcard base data kernels models engine)
 C_SOURCES := $(filter-out engine/main.c,$(shell find $(LAYERS) -name '*.c'))

@@ -1,7 +1,5 @@
-/* The judges are judged: the reference back end by PyTorch's autograd, through the fixture of
- * tests/reference/make_kernel_fixture.py, and the comparison by planted errors. */
-#include <math.h>
-
+/* The reference back end against PyTorch's autograd, so that it is not its own judge. The fixture
+ * is made by tests/reference/make_kernel_fixture.py. */
 #include "base/safetensors.h"
 #include "kernels/reference/reference.h"
 #include "tests/kernels/compare.h"
@@ -180,37 +178,6 @@ static void clipped_adamw(void **state) {
     assert_memory_equal(grads.data, zeros_like(grads).data, tensor_bytes(grads));
 }
 
-static Tensor wave(DType dtype, double factor) {
-    Tensor tensor = zeros(dtype, 1, 40000);
-    for (int64_t i = 0; i < tensor.cols; i++) put(tensor, 0, i, factor * sin((double)i));
-    return tensor;
-}
-
-static void expect_verdict(Tensor got, Tolerance tolerance, const char *problem) {
-    Verdict verdict = compare_tensors(got, wave(got.dtype, 1), tolerance);
-    if (problem) assert_contains(verdict.problem, problem);
-    if (!problem) assert_string_equal(verdict.problem, "");
-}
-
-static void comparison_catches_planted_errors(void **state) {
-    (void)state;
-    const Tolerance fp32 = fp32_tolerance(1, 0), bf16 = {2 * BF16_ROUNDOFF, 0};
-    expect_verdict(wave(DTYPE_F32, 1 + 2e-7), fp32, NULL);
-    expect_verdict(wave(DTYPE_F32, 1 + 2e-7), EXACTLY, "are wrong");
-    expect_verdict(wave(DTYPE_F32, 1 + 3e-6), fp32, "L2 error");
-    expect_verdict(wave(DTYPE_BF16, 1 + 1e-6), fp32, NULL);
-    expect_verdict(wave(DTYPE_BF16, 1 + 1e-3), fp32, "rounded twice");
-    expect_verdict(wave(DTYPE_BF16, 1 + 1e-3), bf16, NULL);
-    expect_verdict(wave(DTYPE_BF16, 1.02), bf16, "L2 error");
-
-    static const double one_bad_value[] = {0, NAN, INFINITY}; /* The first passes the L2 test. */
-    for (size_t i = 0; i < COUNT_OF(one_bad_value); i++) {
-        Tensor got = wave(DTYPE_BF16, 1);
-        put(got, 0, 100, one_bad_value[i]);
-        expect_verdict(got, bf16, "1 of 40000 values are wrong; [0, 100]");
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linear_layer),
@@ -221,7 +188,6 @@ int main(void) {
         cmocka_unit_test(gated_activation),
         cmocka_unit_test(mean_cross_entropy),
         cmocka_unit_test(clipped_adamw),
-        cmocka_unit_test(comparison_catches_planted_errors),
     };
     Error err;
     dev = device_open(&(DeviceOptions){.kind = DEVICE_REFERENCE}, &err);

@@ -203,17 +203,23 @@ static void play_each_tensor_unaligned(const Case *played, OpenDevice *on) {
     }
 }
 
+static char current_case[200];
+
+static void name_the_case(void) {
+    print_error("in the case %s\n", current_case);
+}
+
 void trial_run(Scene *scene, const void *spec, Plays plays, const char *name, ...) {
-    char text[200];
     va_list args;
     va_start(args, name);
-    vsnprintf(text, sizeof text, name, args);
+    vsnprintf(current_case, sizeof current_case, name, args);
     va_end(args);
     Session *session = suite_session();
-    if (fnmatch(session->case_pattern, text, 0) != 0) return;
+    if (fnmatch(session->case_pattern, current_case, 0) != 0) return;
     session->cases++;
+    fatal_set_hook(name_the_case); /* A fault on the GPU ends the program. */
 
-    Case played = {scene, spec, text, NULL};
+    Case played = {scene, spec, current_case, NULL};
     find_or_make_recording(&played);
     uint64_t digest = play(&played, &session->tested, gapped, NULL);
     /* The simulator is slow and has one schedule, so a few repeats show all that it can. */

@@ -1,0 +1,43 @@
+/* Operands and a stopwatch for timing one kernel at a time. */
+#pragma once
+
+#include "base/alloc.h"
+#include "kernels/kernels.h"
+
+typedef struct {
+    Device *dev;
+    const char *pattern; /* of the names to time */
+    VECTOR(Arena) arenas;
+} Timer;
+
+typedef struct {
+    double flops, bytes; /* one of them: whichever bounds the kernel */
+} Work;
+
+Arena *timer_arena(Timer *timer, size_t bytes); /* valid until the next one is made */
+/* Random values, because zeros draw less power and so run at a higher clock. */
+Tensor timer_random(Timer *timer, DType dtype, int64_t rows, int64_t cols);
+Tensor timer_zeros(Timer *timer, DType dtype, int64_t rows, int64_t cols);
+Tensor timer_indices(Timer *timer, const int32_t *values, int64_t count);
+void timer_release(Timer *timer); /* frees all of the above */
+
+bool timer_wants(const Timer *timer, const char *name);
+
+/* A call warms up and a second sizes the batches; the result is the median batch's time per call.
+ */
+typedef struct {
+    Timer *timer;
+    const char *name;
+    Work work;
+    int batch;
+    int64_t calls, calls_per_batch;
+    double batch_start, seconds[5];
+} Stopwatch;
+
+/* Whether to make another call. Prints the result after the last. */
+bool stopwatch_next(Stopwatch *watch);
+
+#define TIME(timer_, name_, work_, call)                                                           \
+    for (Stopwatch watch = {.timer = (timer_), .name = (name_), .work = (work_)};                  \
+         stopwatch_next(&watch);)                                                                  \
+    call

@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# The parts of the check, in order. Each is `part NAME SECONDS COMMAND...`, where the seconds are
+# the share of the time that is kept for it. Commands start in the unpacked contents.
+
+# prepare_workload MODEL LAYERS ROWS LENGTH STEPS   Writes model/config.json and rows.jsonl.
+prepare_workload() {
+    mkdir model
+    sed "s/\(\"num_hidden_layers\": \)[0-9]*/\1$2/" "models/$1.json" >model/config.json
+    awk -v rows=$(($3 * $5)) -v length_="$4" '/"vocab_size"/ {
+        for (row = 0; row < rows; row++) {
+            printf "{\"input_ids\": ["
+            for (i = 0; i < length_; i++) printf "%s%d", i ? ", " : "", int(rand() * $2)
+            print "]}"
+        }
+    }' model/config.json >rows.jsonl
+}
+
+test_parts() {
+    local program seconds
+    for program in bin/test_*; do
+        case $program in
+        */test_matmul | */test_attention | */test_parity) seconds=30 ;;
+        *) seconds=6 ;;
+        esac
+        our_part "${program#bin/}" "$seconds" "$program"
+    done
+}
+
+# kernel_parts ROWS LENGTH
+kernel_parts() {
+    our_part kernels_own 25 bin/time_kernels cuda:own model/config.json "$1" "$2"
+    our_part kernels_vendor 20 bin/time_kernels cuda:vendor model/config.json "$1" "$2" bfloat16 \
+        'matmul*'
+    torch_part kernels_pytorch 30 torch_kernels.py model/config.json "$1" "$2"
+}
+
+# step_parts ROWS LENGTH STEPS
+step_parts() {
+    our_part steps_finetune 60 bin/finetune train --device cuda --model_name_or_path model \
+        --random_weights --train_file rows.jsonl --max_steps "$3" \
+        --per_device_train_batch_size "$1" --max_seq_length "$2" --logging_steps 1 \
+        --save_strategy no --no-save_final_model --output_dir trained
+    torch_part steps_pytorch_mixed 25 torch_steps.py model/config.json rows.jsonl "$1" mixed
+    torch_part steps_pytorch_bf16 20 torch_steps.py model/config.json rows.jsonl "$1" bf16
+    torch_part steps_pytorch_compiled 50 torch_steps.py model/config.json rows.jsonl "$1" compiled
+}
+
+# Last, because these can use all the time that the others leave.
+sanitizer_parts() {
+    local program
+    for program in bin/test_*; do
+        sanitizer_part memcheck "$program" 5
+    done
+    for program in bin/test_{matmul,attention,norm,activations,rows,adamw}; do
+        sanitizer_part racecheck "$program" 5
+    done
+}
+
+# all_parts ROWS LENGTH STEPS
+all_parts() {
+    facts_part 10
+    test_parts
+    kernel_parts "$1" "$2"
+    step_parts "$1" "$2" "$3"
+    sanitizer_parts
+}

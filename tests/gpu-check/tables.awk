@@ -1,0 +1,70 @@
+# Sets the timings side by side. Reads files named kernels_COLUMN and steps_TRAINER.
+
+BEGIN { WARM_UP_STEPS = 3 }
+
+function field(key,    rest) {
+    if (!match($0, "\"" key "\": *")) return ""
+    rest = substr($0, RSTART + RLENGTH)
+    return rest + 0
+}
+
+function median(values, count,    i, j, value) {
+    for (i = 2; i <= count; i++) {
+        value = values[i]
+        for (j = i - 1; j >= 1 && values[j] > value; j--) values[j + 1] = values[j]
+        values[j + 1] = value
+    }
+    return (values[int((count + 1) / 2)] + values[int(count / 2) + 1]) / 2
+}
+
+function shown(value, format) { return value > 0 ? sprintf(format, value) : "-" }
+function ratio(above, below) { return shown(below > 0 ? above / below : 0, "%.2fx") }
+
+FNR == 1 { source = FILENAME; sub(/.*\//, "", source) }
+
+source ~ /^kernels_/ && $3 == "ms" {
+    if (!($1 in listed)) kernels[listed[$1] = ++kernel_count] = $1
+    ms[source, $1] = $2 + 0
+    if (source == "kernels_own") rate[$1] = $4 " " $5
+}
+
+source ~ /^steps_/ && field("tokens_per_second") != "" {
+    if (!(source in steps)) trainers[++trainer_count] = source
+    speeds[source, ++steps[source]] = field("tokens_per_second")
+    if (steps[source] == 1) first_loss[source] = field("loss")
+    last_loss[source] = field("loss")
+}
+
+function print_kernels(    i, name, own, vendor, peer, row) {
+    row = "%-24s %10s %10s %10s %12s %12s  %s\n"
+    printf "\n" row, "kernel, ms", "own", "vendor", "PyTorch", "vendor/own", "PyTorch/own", "own rate"
+    for (i = 1; i <= kernel_count; i++) {
+        name = kernels[i]
+        own = ms["kernels_own", name]
+        vendor = ms["kernels_vendor", name]
+        peer = ms["kernels_pytorch", name]
+        printf row, name, shown(own, "%.4f"), shown(vendor, "%.4f"), shown(peer, "%.4f"),
+            ratio(vendor, own), ratio(peer, own), rate[name]
+    }
+}
+
+function speed_of(trainer,    i, count, timed) {
+    for (i = WARM_UP_STEPS + 1; i <= steps[trainer]; i++) timed[++count] = speeds[trainer, i]
+    return count ? median(timed, count) : 0
+}
+
+function print_steps(    i, name, row) {
+    row = "%-24s %10s %14s %6s %11s %10s\n"
+    printf "\n" row, "whole steps", "tokens/s", "finetune/this", "steps", "first loss", "last loss"
+    for (i = 1; i <= trainer_count; i++) {
+        name = trainers[i]
+        printf row, substr(name, length("steps_") + 1), shown(speed_of(name), "%.0f"),
+            ratio(speed_of("steps_finetune"), speed_of(name)), steps[name],
+            shown(first_loss[name], "%.3f"), shown(last_loss[name], "%.3f")
+    }
+}
+
+END {
+    if (kernel_count) print_kernels()
+    if (trainer_count) print_steps()
+}
