@@ -37,6 +37,16 @@ void buffer_printf(Buffer *buffer, const char *format, ...) {
     va_end(args);
 }
 
+void buffer_append_printable(Buffer *buffer, const char *text, size_t length) {
+    for (size_t i = 0; i < length; i++) {
+        unsigned char byte = (unsigned char)text[i];
+        if ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f)
+            buffer_printf(buffer, "\\x%02x", byte);
+        else
+            buffer_putc(buffer, text[i]);
+    }
+}
+
 void buffer_truncate(Buffer *buffer, size_t length) {
     assert(length <= buffer->length);
     buffer->length = length;

@@ -26,6 +26,12 @@ bool path_is_dir(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+bool path_is_same(const char *a, const char *b) {
+    struct stat left, right;
+    return stat(a, &left) == 0 && stat(b, &right) == 0 && left.st_dev == right.st_dev &&
+           left.st_ino == right.st_ino;
+}
+
 bool dir_has_file(const char *dir, const char *name) {
     char *path = path_join(dir, name);
     bool found = path_is_file(path);

@@ -11,6 +11,7 @@ C_LINKAGE_BEGIN
 char *path_join(const char *dir, const char *name); /* the caller frees it */
 bool path_is_file(const char *path);
 bool path_is_dir(const char *path);
+bool path_is_same(const char *a, const char *b); /* both exist, and are one file or folder */
 bool dir_has_file(const char *dir, const char *name);
 /* Whether a name taken from an index or a listing stays inside its folder. */
 bool path_stays_inside(const char *name);

@@ -131,6 +131,12 @@ Json *json_copy(Json *value) {
     return copy;
 }
 
+Json *json_int_array(const int32_t *values, size_t count) {
+    Json *array = json_object_new_array();
+    for (size_t i = 0; i < count; i++) json_object_array_add(array, json_object_new_int(values[i]));
+    return array;
+}
+
 void json_set(Json *object, const char *key, Json *value) {
     if (json_object_object_add(object, key, value) != 0) fatal("out of host memory");
 }

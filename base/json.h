@@ -34,6 +34,7 @@ bool json_is_number(const Json *value);
 /* The shortest text that reads back as `value`; null when it is not finite. */
 Json *json_number(double value);
 Json *json_copy(Json *value);
+Json *json_int_array(const int32_t *values, size_t count);
 
 void json_set(Json *object, const char *key, Json *value); /* takes the value */
 void json_set_string(Json *object, const char *key, const char *value);

@@ -1,0 +1,91 @@
+#include "engine/cluster/cluster.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "engine/cluster/transport.h"
+
+/* How many ranks the launcher says that it started, or 0 without one. */
+static long launched_ranks(void) {
+    static const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                            "SLURM_STEP_NUM_TASKS"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i]);
+        if (value) return strtol(value, NULL, 10);
+    }
+    return 0;
+}
+
+bool cluster_join(Cluster *cluster, Error *err) {
+    long expected = launched_ranks();
+    *cluster = (Cluster){.size = 1, .local_size = 1, .launched = expected > 0};
+    gethostname(cluster->host, sizeof cluster->host - 1);
+    if (expected <= 1) return true;
+    if (!transport_start(cluster, err)) return false;
+    return cluster->size == expected ||
+           refuse(err,
+                  "the launcher started %ld copies, but MPI joined only %d: use the mpirun of the "
+                  "MPI that finetune was built with, or srun --mpi=pmix",
+                  expected, cluster->size);
+}
+
+void cluster_leave(const Cluster *cluster) {
+    if (cluster->launched) transport_stop();
+}
+
+bool cluster_agree(const Cluster *cluster, bool ok, Error *err) {
+    if (cluster->size == 1) return ok;
+    double failures = !ok;
+    cluster_sum_doubles(cluster, &failures, 1);
+    if (failures == 0) return true;
+    int first = (int)cluster_least(cluster, ok ? cluster->size : cluster->rank);
+    if (cluster->rank == first && first != 0)
+        error_prepend(err, "rank %d on %s", cluster->rank, cluster->host);
+    transport_broadcast(err, sizeof *err, first);
+    return false;
+}
+
+void cluster_broadcast(const Cluster *cluster, void *bytes, size_t length) {
+    if (cluster->size > 1) transport_broadcast(bytes, length, 0);
+}
+
+void cluster_broadcast_text(const Cluster *cluster, Buffer *text) {
+    size_t length = text->length;
+    cluster_broadcast(cluster, &length, sizeof length);
+    char *bytes = cluster->rank == 0 ? text->data : xmalloc(length);
+    cluster_broadcast(cluster, bytes, length);
+    if (cluster->rank == 0) return;
+    buffer_truncate(text, 0);
+    buffer_append(text, bytes, length);
+    free(bytes);
+}
+
+void cluster_gather_local(const Cluster *cluster, void *all, const void *mine, size_t length) {
+    if (cluster->size > 1)
+        transport_gather_local(all, mine, length);
+    else
+        memcpy(all, mine, length);
+}
+
+void cluster_sum_floats(const Cluster *cluster, float *values, int64_t count) {
+    if (cluster->size > 1) transport_reduce(values, count, SUM_FLOATS);
+}
+
+void cluster_sum_doubles(const Cluster *cluster, double *values, int count) {
+    if (cluster->size > 1) transport_reduce(values, count, SUM_DOUBLES);
+}
+
+int64_t cluster_least(const Cluster *cluster, int64_t value) {
+    if (cluster->size > 1) transport_reduce(&value, 1, LEAST_INTEGERS);
+    return value;
+}
+
+bool cluster_check_same(const Cluster *cluster, uint64_t fingerprint, const char *what,
+                        Error *err) {
+    uint64_t first = fingerprint;
+    cluster_broadcast(cluster, &first, sizeof first);
+    bool same = first == fingerprint ||
+                refuse(err, "%s is not the same as rank 0's: give every host the same copy", what);
+    return cluster_agree(cluster, same, err);
+}

@@ -1,0 +1,31 @@
+/* The job's processes, and what their hosts say to each other over MPI. A lone process never starts
+ * MPI, and every call here then does the obvious thing. All ranks must make the same calls. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+typedef struct {
+    int rank, size;
+    int local_rank, local_size; /* among the ranks of this host */
+    bool launched;              /* by mpirun or srun, even as a single rank */
+    char host[64];
+} Cluster;
+
+bool cluster_join(Cluster *cluster, Error *err);
+void cluster_leave(const Cluster *cluster);
+
+/* True if `ok` holds on every rank. Otherwise all get the first failing rank's error, so that one
+ * rank's bad disk ends the job with a message instead of a hang. */
+bool cluster_agree(const Cluster *cluster, bool ok, Error *err);
+
+void cluster_broadcast(const Cluster *cluster, void *bytes, size_t length); /* from rank 0 */
+void cluster_broadcast_text(const Cluster *cluster, Buffer *text);
+/* `all` gets each local rank's `length` bytes, in order. */
+void cluster_gather_local(const Cluster *cluster, void *all, const void *mine, size_t length);
+void cluster_sum_floats(const Cluster *cluster, float *values, int64_t count);
+void cluster_sum_doubles(const Cluster *cluster, double *values, int count);
+int64_t cluster_least(const Cluster *cluster, int64_t value);
+
+/* Refuses unless every rank has rank 0's `fingerprint` of `what`. */
+bool cluster_check_same(const Cluster *cluster, uint64_t fingerprint, const char *what, Error *err);

@@ -1,0 +1,13 @@
+/* One function for each command. All ranks call it, and all get the same result. */
+#pragma once
+
+#include "engine/cluster/cluster.h"
+#include "engine/config/config.h"
+
+typedef bool Command(const Config *config, const Cluster *cluster, Error *err);
+
+Command command_train, command_eval, command_data, command_download, command_generate;
+
+/* The model that `eval` and `generate` look at. Given a training config, that is the run's result
+ * once there is one; a model named by a flag always wins. */
+const char *command_model_to_inspect(const Config *config, const Cluster *cluster);

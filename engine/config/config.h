@@ -1,0 +1,75 @@
+/* The settings of one invocation: defaults, then CONFIG.json, then flags. options.c describes each
+ * field. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/json.h"
+
+typedef enum { SWITCH_AUTO = -1, SWITCH_OFF, SWITCH_ON } Switch;
+typedef enum { USE_AUTO, USE_CPU, USE_CUDA } DeviceChoice;
+typedef enum { WHEN_NEVER, WHEN_STEPS, WHEN_EPOCH } When;
+typedef enum { SAVE_AS_BASE, SAVE_BFLOAT16, SAVE_FLOAT16, SAVE_FLOAT32 } SaveDtype;
+
+typedef enum {
+    SCHEDULE_LINEAR,
+    SCHEDULE_COSINE,
+    SCHEDULE_COSINE_WITH_RESTARTS,
+    SCHEDULE_COSINE_WITH_MIN_LR,
+    SCHEDULE_POLYNOMIAL,
+    SCHEDULE_CONSTANT,
+    SCHEDULE_CONSTANT_WITH_WARMUP,
+    SCHEDULE_INVERSE_SQRT,
+} ScheduleKind;
+
+typedef struct {
+    const char *model_name_or_path, *model_revision;
+    bool random_weights;
+
+    const char *train_file, *validation_file, *chat_template;
+    int64_t max_seq_length;
+    bool assistant_only_loss, completion_only_loss, packing, shuffle;
+
+    bool do_train, do_eval;
+    double num_train_epochs;
+    int64_t max_steps, seed;
+    int64_t per_device_train_batch_size, global_batch_size, gradient_accumulation_steps;
+
+    double learning_rate, warmup_steps, warmup_ratio, weight_decay, max_grad_norm;
+    double adam_beta1, adam_beta2, adam_epsilon;
+    ScheduleKind lr_scheduler_type;
+    Json *lr_scheduler_kwargs;
+
+    When logging_strategy, eval_strategy, save_strategy;
+    double logging_steps, eval_steps, save_steps;
+    bool logging_first_step, eval_on_start, json;
+
+    const char *output_dir, *resume_from_checkpoint;
+    int64_t save_total_limit;
+    SaveDtype save_dtype;
+    bool save_final_model, overwrite_output_dir;
+
+    DeviceChoice device;
+    Switch bf16, gradient_checkpointing;
+    int kernels; /* a KernelSource */
+    const char *cpu_isa;
+    int64_t num_gpus, num_threads;
+
+    Json *prompt;
+    const char *system_prompt;
+    int64_t max_new_tokens, top_k;
+    Switch do_sample;
+    double temperature, top_p;
+
+    Json *values; /* every option by name; owns what the fields point to */
+    Json *given;  /* the options that were set, each to whether a flag set it */
+} Config;
+
+/* `args` is an optional CONFIG.json and the flags. Notes about ignored keys are logged. */
+bool config_parse(Config *config, int count, char *const *args, Error *err);
+void config_free(Config *config);
+
+bool config_is_given(const Config *config, const char *name);
+bool config_is_flag(const Config *config, const char *name);
+
+/* The options that decide what training computes, which a resumed run must not change unasked. */
+Json *config_result_settings(const Config *config);

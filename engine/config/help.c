@@ -1,0 +1,73 @@
+#include "engine/config/help.h"
+
+#include "engine/config/options.h"
+
+static void print_choices(FILE *out, const char *choices, const char *separator) {
+    for (; *choices; choices++) {
+        if (*choices == '|')
+            fputs(separator, out);
+        else
+            fputc(*choices, out);
+    }
+}
+
+static void print_description(FILE *out, const Option *option) {
+    fputs(option->help, out);
+    if (option->choices) {
+        fputs(" One of: ", out);
+        print_choices(out, option->choices, ", ");
+        fputc('.', out);
+    }
+    if (option->alias) fprintf(out, " Also named %s.", option->alias);
+}
+
+void help_print_options(FILE *out) {
+    for (const Option *option = options; option < options + option_count; option++) {
+        if (option->type == OPTION_HEADING) {
+            fprintf(out, "\n%s:\n", option->help);
+            continue;
+        }
+        fprintf(out, "  --%s", option->name);
+        if (option->fallback) fprintf(out, " (%s)", option->fallback);
+        fputs("\n      ", out);
+        print_description(out, option);
+        fputc('\n', out);
+    }
+}
+
+static void print_peer_keys(FILE *out) {
+    fputs("\n## Other trainers' keys\n\nThese change nothing here, and are accepted with a note:\n",
+          out);
+    for (size_t i = 0, shown = 0; i < peer_key_count; i++)
+        if (!peer_keys[i].only) fprintf(out, "%s`%s`", shown++ ? ", " : "", peer_keys[i].name);
+    fputs(".\n\nThese are refused unless they have a value shown.\n\n"
+          "| Key | Accepted | Why |\n|---|---|---|\n",
+          out);
+    for (const PeerKey *peer = peer_keys; peer < peer_keys + peer_key_count; peer++) {
+        if (!peer->only) continue;
+        fprintf(out, "| `%s` | ", peer->name);
+        print_choices(out, peer->only, ", ");
+        fprintf(out, " | %s |\n", peer->cure);
+    }
+}
+
+void help_print_reference(FILE *out) {
+    fputs(
+        "# Configuration\n\n"
+        "A config is one flat JSON object. Every key is also a flag, with `_` or `-`, and flags\n"
+        "win. Flags take `--key value` or `--key=value`; booleans also `--key` and `--no-key`.\n"
+        "Lists are separated by spaces, and objects are `name value` pairs. Relative paths start\n"
+        "at the working directory. An unknown key is refused.\n\n"
+        "`finetune help markdown` writes this page.\n",
+        out);
+    for (const Option *option = options; option < options + option_count; option++) {
+        if (option->type == OPTION_HEADING) {
+            fprintf(out, "\n## %s\n\n| Key | Default | Meaning |\n|---|---|---|\n", option->help);
+            continue;
+        }
+        fprintf(out, "| `%s` | %s | ", option->name, option->fallback ? option->fallback : "");
+        print_description(out, option);
+        fputs(" |\n", out);
+    }
+    print_peer_keys(out);
+}

@@ -1,0 +1,7 @@
+/* The table of options, written out for people. */
+#pragma once
+
+#include <stdio.h>
+
+void help_print_options(FILE *out);
+void help_print_reference(FILE *out); /* docs/configuration.md */

@@ -1,0 +1,172 @@
+#include "engine/config/options.h"
+
+#include <string.h>
+
+#include "engine/config/config.h"
+
+#define HEADING(title) .type = OPTION_HEADING, .help = title
+#define OPTION(field, kind, default_value, description)                                            \
+    .name = #field, .offset = offsetof(Config, field), .type = OPTION_##kind,                      \
+    .fallback = (default_value), .help = description
+#define SHAPES_RESULT .shapes_result = true
+#define WHEN .choices = "no|steps|epoch"
+
+const Option options[] = {
+    {HEADING("Model")},
+    {OPTION(model_name_or_path, TEXT, NULL, "A folder or a hub id."), .alias = "base_model_path"},
+    {OPTION(model_revision, TEXT, "main", "The hub's branch, tag or commit.")},
+    {OPTION(random_weights, BOOL, "false", "Read only config.json, to time a model's sizes."),
+     SHAPES_RESULT},
+
+    {HEADING("Data")},
+    {OPTION(train_file, TEXT, NULL, "JSONL rows to train on.")},
+    {OPTION(validation_file, TEXT, NULL, "Held-out rows; the final model is evaluated on them.")},
+    {OPTION(max_seq_length, INTEGER, "1024", "Longer examples lose their end."), .least = 2,
+     .most = 1 << 24, .alias = "max_length", SHAPES_RESULT},
+    {OPTION(chat_template, TEXT, NULL, "A Jinja file, llama3 or chatml; else the model's own."),
+     .alias = "chat_template_path"},
+    {OPTION(assistant_only_loss, BOOL, "true", "In chats, train only on the assistant's turns."),
+     SHAPES_RESULT},
+    {OPTION(completion_only_loss, BOOL, "true", "In prompt-completion rows, skip the prompt."),
+     SHAPES_RESULT},
+    {OPTION(packing, BOOL, "false",
+            "A batch's row is as many examples as fit max_seq_length. None sees another."),
+     SHAPES_RESULT},
+    {OPTION(shuffle, BOOL, "true", "False keeps the file's order."), SHAPES_RESULT},
+
+    {HEADING("Training")},
+    {OPTION(do_train, BOOL, "false", "With neither this nor do_eval, the run trains.")},
+    {OPTION(do_eval, BOOL, "false", "Without do_train, only evaluate.")},
+    {OPTION(num_train_epochs, NUMBER, "3", "Passes over the data; may be a fraction."), .most = 1e9,
+     SHAPES_RESULT},
+    {OPTION(max_steps, INTEGER, "-1", "If positive, replaces num_train_epochs."), .least = -1,
+     SHAPES_RESULT},
+    {OPTION(per_device_train_batch_size, INTEGER, "8",
+            "Rows for each rank. A batch that does not fit is split, with the same result."),
+     .least = 1, .most = 1 << 20},
+    {OPTION(global_batch_size, INTEGER, NULL, "Rows over all ranks, in place of the above."),
+     .least = 1, .most = 1 << 24},
+    {OPTION(gradient_accumulation_steps, INTEGER, "1", "Batches in one update."), .least = 1,
+     .most = 1 << 20},
+    {OPTION(seed, INTEGER, "42", "Decides the order, dropout and sampling."), SHAPES_RESULT},
+
+    {HEADING("Optimiser (AdamW)")},
+    {OPTION(learning_rate, NUMBER, "5e-5", "The schedule's peak."), SHAPES_RESULT},
+    {OPTION(lr_scheduler_type, CHOICE, "linear", "As in Trainer."), SHAPES_RESULT,
+     .choices = "linear|cosine|cosine_with_restarts|cosine_with_min_lr|polynomial|constant|"
+                "constant_with_warmup|inverse_sqrt"},
+    {OPTION(lr_scheduler_kwargs, NUMBERS_BY_NAME, NULL,
+            "num_cycles, min_lr, min_lr_rate, lr_end, power or timescale, as the schedule takes."),
+     SHAPES_RESULT},
+    {OPTION(warmup_steps, NUMBER, "0", "Below 1, a share of all steps."), SHAPES_RESULT},
+    {OPTION(warmup_ratio, NUMBER, "0", "A share of all steps, if warmup_steps is 0."), .most = 1,
+     SHAPES_RESULT},
+    {OPTION(weight_decay, NUMBER, "0", "Of all tensors but biases and norms."), SHAPES_RESULT},
+    {OPTION(adam_beta1, NUMBER, "0.9", "Decay of the first moment."), .most = 0.999999999,
+     SHAPES_RESULT},
+    {OPTION(adam_beta2, NUMBER, "0.999", "Decay of the second moment."), .most = 0.999999999,
+     SHAPES_RESULT},
+    {OPTION(adam_epsilon, NUMBER, "1e-8", "Added to the denominator."), .least = 1e-30,
+     SHAPES_RESULT},
+    {OPTION(max_grad_norm, NUMBER, "1", "Clips the global norm; 0 for no clipping."),
+     SHAPES_RESULT},
+
+    {HEADING("Logging and evaluation")},
+    {OPTION(logging_strategy, CHOICE, "steps", "When to log a line."), WHEN},
+    {OPTION(logging_steps, NUMBER, "10", "Steps between lines; below 1, a share of all steps.")},
+    {OPTION(logging_first_step, BOOL, "false", "Also log step 1.")},
+    {OPTION(eval_strategy, CHOICE, "no", "When to evaluate during training."), WHEN,
+     .alias = "evaluation_strategy"},
+    {OPTION(eval_steps, NUMBER, NULL, "Steps between evaluations; else logging_steps.")},
+    {OPTION(eval_on_start, BOOL, "false", "Evaluate before step 1.")},
+    {OPTION(json, BOOL, "false", "Print results as JSON, an object a line.")},
+
+    {HEADING("Saving")},
+    {OPTION(output_dir, TEXT, "trainer_output", "Gets the model, checkpoints and metrics.")},
+    {OPTION(save_strategy, CHOICE, "steps", "When to write a checkpoint."), WHEN},
+    {OPTION(save_steps, NUMBER, "500", "Steps between checkpoints; the last step writes one too.")},
+    {OPTION(save_total_limit, INTEGER, NULL, "Keep only this many checkpoints, the newest.")},
+    {OPTION(save_dtype, CHOICE, "auto", "Of saved models; auto is the base model's."),
+     .choices = "auto|bfloat16|float16|float32"},
+    {OPTION(save_final_model, BOOL, "true", "False writes no model at the top of output_dir.")},
+    {OPTION(resume_from_checkpoint, TEXT, NULL,
+            "A checkpoint's folder, or true for the newest. Changed settings are then applied.")},
+    {OPTION(overwrite_output_dir, BOOL, "false",
+            "Replace a run in output_dir that had other settings.")},
+
+    {HEADING("Hardware")},
+    {OPTION(device, CHOICE, "auto", "auto takes a GPU if there is one."),
+     .choices = "auto|cpu|cuda"},
+    {OPTION(bf16, SWITCH, "auto",
+            "bf16 products with fp32 master weights; auto where the hardware has them."),
+     SHAPES_RESULT},
+    {OPTION(gradient_checkpointing, SWITCH, "auto",
+            "Recompute each block in the backward pass; auto if memory demands it."),
+     .alias = "activation_checkpointing"},
+    {OPTION(kernels, CHOICE, "auto", "GPU products: ours, cuBLASLt's, or the faster."),
+     .choices = "auto|own|vendor"},
+    {OPTION(num_gpus, INTEGER, NULL, "With no launcher, start this many ranks on this host."),
+     .least = 1, .most = 1 << 20},
+    {OPTION(num_threads, INTEGER, NULL, "For each rank; else its share of the job's CPUs."),
+     .least = 1, .most = 4096},
+    {OPTION(cpu_isa, TEXT, NULL, "avx512bf16, avx512, avx2 or plain; else the best here.")},
+
+    {HEADING("Generation")},
+    {OPTION(prompt, TEXTS, NULL, "One or more prompts; else each line of standard input.")},
+    {OPTION(system_prompt, TEXT, NULL, "A system message before each prompt.")},
+    {OPTION(max_new_tokens, INTEGER, "256", "The longest answer."), .least = 1, .most = 1 << 24},
+    {OPTION(do_sample, SWITCH, "auto", "auto samples if any of the next three is set.")},
+    {OPTION(temperature, NUMBER, "1", "0 is greedy.")},
+    {OPTION(top_k, INTEGER, "50", "Sample among this many likeliest tokens; 0 for all.")},
+    {OPTION(top_p, NUMBER, "1", "And among the fewest that hold this probability."), .most = 1},
+};
+
+const size_t option_count = COUNT_OF(options);
+
+const Option *option_find(const char *name) {
+    for (const Option *option = options; option < options + option_count; option++)
+        if ((option->name && !strcmp(name, option->name)) ||
+            (option->alias && !strcmp(name, option->alias)))
+            return option;
+    return NULL;
+}
+
+int choice_index(const char *choices, const char *word) {
+    for (int index = 0;; index++) {
+        size_t length = strcspn(choices, "|");
+        if (length == strlen(word) && strncasecmp(choices, word, length) == 0) return index;
+        if (!choices[length]) return -1;
+        choices += length + 1;
+    }
+}
+
+static int64_t edit_distance(const char *a, const char *b) {
+    size_t b_length = strlen(b);
+    int64_t *row = NEW_ARRAY(int64_t, b_length + 1);
+    for (size_t j = 0; j <= b_length; j++) row[j] = (int64_t)j;
+    for (; *a; a++) {
+        int64_t diagonal = row[0]++;
+        for (size_t j = 1; j <= b_length; j++) {
+            int64_t best = min_i64(diagonal + (*a != b[j - 1]), min_i64(row[j], row[j - 1]) + 1);
+            diagonal = row[j];
+            row[j] = best;
+        }
+    }
+    int64_t distance = row[b_length];
+    free(row);
+    return distance;
+}
+
+const char *option_nearest(const char *name) {
+    const char *nearest = NULL;
+    int64_t least = INT64_MAX;
+    for (const Option *option = options; option < options + option_count; option++) {
+        if (!option->name) continue;
+        /* People shorten names ("epochs", "model") as often as they mistype them. */
+        int64_t distance = strstr(option->name, name) ? 2 : edit_distance(name, option->name);
+        if (distance >= least) continue;
+        least = distance;
+        nearest = option->name;
+    }
+    return nearest;
+}

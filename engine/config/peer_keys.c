@@ -1,0 +1,79 @@
+/* Keys that people bring along from other trainers. One that cannot change the result here is
+ * accepted with a note. One that would is refused, unless its value asks for what we do anyway. */
+#include <string.h>
+
+#include "engine/config/options.h"
+
+#define HARMLESS(key) key, NULL, NULL
+#define FULL_ONLY "this version fine-tunes all weights, with each rank holding the whole model"
+
+const PeerKey peer_keys[] = {
+    {HARMLESS("attn_implementation")},
+    {HARMLESS("auto_find_batch_size")},
+    {HARMLESS("bf16_full_eval")},
+    {HARMLESS("dataloader_num_workers")},
+    {HARMLESS("dataloader_persistent_workers")},
+    {HARMLESS("dataloader_pin_memory")},
+    {HARMLESS("dataloader_prefetch_factor")},
+    {HARMLESS("dataset_num_proc")},
+    {HARMLESS("ddp_backend")},
+    {HARMLESS("ddp_bucket_cap_mb")},
+    {HARMLESS("ddp_find_unused_parameters")},
+    {HARMLESS("ddp_timeout")},
+    {HARMLESS("deterministic")},
+    {HARMLESS("disable_tqdm")},
+    {HARMLESS("eval_accumulation_steps")},
+    {HARMLESS("eval_packing")},
+    {HARMLESS("full_determinism")},
+    {HARMLESS("gradient_checkpointing_kwargs")},
+    {HARMLESS("include_num_input_tokens_seen")},
+    {HARMLESS("local_rank")},
+    {HARMLESS("log_level")},
+    {HARMLESS("log_on_each_node")},
+    {HARMLESS("logging_dir")},
+    {HARMLESS("low_cpu_mem_usage")},
+    {HARMLESS("overwrite_cache")},
+    {HARMLESS("pad_to_max_length")},
+    {HARMLESS("pad_to_multiple_of")},
+    {HARMLESS("padding_free")},
+    {HARMLESS("per_device_eval_batch_size")},
+    {HARMLESS("prediction_loss_only")},
+    {HARMLESS("preprocessing_num_workers")},
+    {HARMLESS("remove_unused_columns")},
+    {HARMLESS("report_to")},
+    {HARMLESS("run_name")},
+    {HARMLESS("shard_size")},
+    {HARMLESS("skip_memory_metrics")},
+    {HARMLESS("tf32")},
+    {HARMLESS("torch_compile")},
+    {HARMLESS("trust_remote_code")},
+    {HARMLESS("use_cache")},
+    {HARMLESS("use_fast_tokenizer")},
+    {HARMLESS("use_liger_kernel")},
+    {HARMLESS("use_wandb")},
+
+    {"average_tokens_across_devices", "true", "the loss is always one mean over the whole step"},
+    {"dataloader_drop_last", "false", "an epoch's short last step is always trained"},
+    {"do_predict", "false", "use `finetune generate`"},
+    {"fp16", "false", "use bf16"},
+    {"group_by_length", "false", "padding is never computed, so there is nothing to gain"},
+    {"label_smoothing_factor", "0|0.0", "labels are not smoothed"},
+    {"load_best_model_at_end", "false", "the final model is the last step's"},
+    {"load_in_4bit", "false", FULL_ONLY},
+    {"offload", "false|auto|none", FULL_ONLY},
+    {"optim", "adamw|adamw_torch|adamw_torch_fused", "the optimiser is AdamW with fp32 moments"},
+    {"push_to_hub", "false", "upload output_dir after the run"},
+    {"save_only_model", "false", "checkpoints always hold the resume state"},
+    {"save_safetensors", "true", "models are always saved as safetensors"},
+    {"use_cpu", "false", "set device to cpu"},
+    {"use_peft", "false", FULL_ONLY},
+    {"zero_stage", "0|auto", FULL_ONLY},
+};
+
+const size_t peer_key_count = COUNT_OF(peer_keys);
+
+const PeerKey *peer_key_find(const char *name) {
+    for (size_t i = 0; i < peer_key_count; i++)
+        if (strcmp(name, peer_keys[i].name) == 0) return &peer_keys[i];
+    return NULL;
+}

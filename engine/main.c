@@ -1,0 +1,122 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "engine/commands/commands.h"
+#include "engine/config/help.h"
+#include "engine/config/options.h"
+
+#define VERSION "0.1.0"
+
+typedef struct {
+    const char *name, *purpose;
+    Command *run;
+    bool uses_ranks;
+} NamedCommand;
+
+static const NamedCommand commands[] = {
+    {"train", "Fine-tune a model, or resume doing so. The default.", command_train, true},
+    {"eval", "Score a model on validation_file.", command_eval, true},
+    {"generate", "Answer prompts.", command_generate, false},
+    {"data", "Show examples as the model will see them.", command_data, false},
+    {"download", "Fetch what a config needs, ahead of an offline job.", command_download, false},
+};
+
+static void print_usage(FILE *out) {
+    fputs("Usage: finetune [COMMAND] [CONFIG.json] [--key value]...\n\nCommands:\n", out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].purpose);
+    fputs("\nA config is one flat JSON object. Every key is also a flag, and flags win.\n"
+          "finetune --help lists them.\n",
+          out);
+}
+
+/* Returns whether the arguments only asked about the program. */
+static bool answer_question(int count, char *const *args) {
+    if (count == 2 && !strcmp(args[0], "help") && !strcmp(args[1], "markdown")) {
+        help_print_reference(stdout);
+        return true;
+    }
+    for (int i = 0; i < count; i++) {
+        if (!strcmp(args[i], "--version")) {
+            puts("finetune " VERSION);
+            return true;
+        }
+        if (choice_index(i == 0 ? "help|--help|-h" : "--help|-h", args[i]) >= 0) {
+            print_usage(stdout);
+            help_print_options(stdout);
+            return true;
+        }
+    }
+    return false;
+}
+
+static const NamedCommand *find_command(const char *word) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (!strcmp(word, commands[i].name)) return &commands[i];
+    return NULL;
+}
+
+/* Without a launcher, num_gpus runs the same command line under mpirun. */
+static bool start_ranks(const Config *config, const Cluster *cluster, char **argv, Error *err) {
+    if (!config->num_gpus || config->num_gpus == cluster->size) return true;
+    if (cluster->launched)
+        return refuse(err, "num_gpus is %" PRId64 ", but the launcher started %d ranks",
+                      config->num_gpus, cluster->size);
+    char *ranks = xformat("%" PRId64, config->num_gpus), *self = realpath("/proc/self/exe", NULL);
+    char *launcher[] = {"mpirun",
+                        "--allow-run-as-root",
+                        "--oversubscribe",
+                        "--bind-to",
+                        "none",
+                        "--host",
+                        "localhost",
+                        "-np",
+                        ranks,
+                        self ? self : argv[0]};
+    VECTOR(char *) line = {0};
+    for (size_t i = 0; i < COUNT_OF(launcher); i++) vector_push(&line, launcher[i]);
+    do vector_push(&line, *++argv);
+    while (*argv);
+    execvp(line.items[0], line.items);
+    error_set(err, EXIT_BAD_INPUT, "num_gpus needs OpenMPI's mpirun on PATH: %s", strerror(errno));
+    free(line.items);
+    free(self);
+    free(ranks);
+    return false;
+}
+
+static bool run(const Cluster *cluster, int argc, char **argv, Error *err) {
+    const NamedCommand *command = find_command(argv[1]);
+    int first = command ? 2 : 1;
+    if (!command && !strpbrk(argv[1], "-./") && access(argv[1], F_OK) != 0)
+        return refuse(err, "%s is neither a command nor a file; see finetune --help", argv[1]);
+    if (!command) command = &commands[0];
+
+    Config config;
+    bool ok = cluster_agree(cluster, config_parse(&config, argc - first, argv + first, err), err) &&
+              (!command->uses_ranks || start_ranks(&config, cluster, argv, err)) &&
+              command->run(&config, cluster, err);
+    config_free(&config);
+    return ok;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_BAD_INPUT;
+    }
+    if (answer_question(argc - 1, argv + 1)) return EXIT_DONE;
+
+    Cluster cluster;
+    Error err;
+    bool ok = cluster_join(&cluster, &err);
+    log_mute(cluster.rank != 0);
+    ok = ok && run(&cluster, argc, argv, &err);
+    if (!ok) log_note("finetune: error: %s", err.message);
+    cluster_leave(&cluster);
+    return ok ? EXIT_DONE : (int)err.code;
+}

@@ -1,0 +1,146 @@
+#include "engine/save/export.h"
+
+#include <string.h>
+
+#include "base/floats.h"
+#include "base/log.h"
+
+typedef VECTOR(ParamRef) Shard;
+typedef VECTOR(Shard) Shards;
+
+static Shards plan_shards(const Export *export) {
+    Shards shards = {0};
+    size_t filled = 0;
+    for (ParamRef at = {0}; model_next_param(export->store->model, &at);) {
+        size_t bytes = (size_t)param_count(at.param) * dtype_size(export->dtype);
+        if (!shards.count || filled + bytes > export->shard_bytes) {
+            vector_push(&shards, (Shard){0});
+            filled = 0;
+        }
+        filled += bytes;
+        vector_push(&shards.items[shards.count - 1], at);
+    }
+    return shards;
+}
+
+/* In each format, an exponent of all ones marks the infinities and NaNs. */
+static bool all_finite(const void *values, DType dtype, int64_t count) {
+    const uint16_t *halves = values;
+    uint16_t exponent = dtype == DTYPE_F16 ? 0x7c00 : 0x7f80;
+    int64_t step = (int64_t)dtype_size(dtype) / 2;
+    bool found = false;
+    for (int64_t i = step - 1; i < count * step; i += step)
+        found |= (halves[i] & exponent) == exponent;
+    return !found;
+}
+
+static bool write_tensor(FileWriter *writer, const Export *export, ParamRef at, Error *err) {
+    void *values = xmalloc(PIECE_MAX * sizeof(float));
+    bool ok = true;
+    log_status("Saving %s", at.param->name);
+    for (Piece piece = {.at = at}; ok && piece_next(&piece);) {
+        store_get(export->store, PLANE_WEIGHT, piece, values, export->dtype);
+        ok = all_finite(values, export->dtype, piece.count) ||
+             fail(err, "%s is not finite in %s, so the model was not saved", at.param->name,
+                  dtype_name(export->dtype));
+        if (ok) writer_write(writer, values, (size_t)piece.count * dtype_size(export->dtype));
+    }
+    log_status_clear();
+    free(values);
+    return ok;
+}
+
+static bool write_shard(Save *save, const char *name, const Export *export, const Shard *shard,
+                        Error *err) {
+    FileWriter *writer = save_open(save, name, err);
+    if (!writer) return false;
+    SafetensorsHeader header = {0};
+    for (size_t i = 0; i < shard->count; i++) {
+        const Param *param = shard->items[i].param;
+        int64_t shape[] = {param->rows, param->cols};
+        int dims = param_is_vector(param) ? 1 : 2;
+        safetensors_declare(&header, param->name, export->dtype, dims, shape + 2 - dims);
+    }
+    safetensors_write_header(writer, &header);
+    bool ok = true;
+    for (size_t i = 0; ok && i < shard->count; i++)
+        ok = write_tensor(writer, export, shard->items[i], err);
+    return save_close(save, name, writer, err) && ok;
+}
+
+static bool write_weights(Save *save, const Export *export, Error *err) {
+    Shards shards = plan_shards(export);
+    Json *index = json_object_new_object(), *metadata = json_object_new_object();
+    Json *map = json_object_new_object();
+    json_set_int(metadata, "total_size",
+                 model_parameters(export->store->model) * (int64_t)dtype_size(export->dtype));
+    json_set(index, "metadata", metadata);
+    json_set(index, "weight_map", map);
+
+    bool ok = true;
+    for (size_t s = 0; s < shards.count; s++) {
+        const Shard *shard = &shards.items[s];
+        char *name = shards.count == 1
+                         ? xstrdup("model.safetensors")
+                         : xformat("model-%05zu-of-%05zu.safetensors", s + 1, shards.count);
+        for (size_t i = 0; i < shard->count; i++)
+            json_set_string(map, shard->items[i].param->name, name);
+        ok = ok && write_shard(save, name, export, shard, err);
+        free(name);
+        free(shard->items);
+    }
+    ok = ok && (shards.count == 1 || save_json(save, "model.safetensors.index.json", index, err));
+    json_object_put(index);
+    free(shards.items);
+    return ok;
+}
+
+static bool write_config(Save *save, const Export *export, Error *err) {
+    Json *config = json_copy(export->base->model->config);
+    json_set_string(config, "torch_dtype", dtype_name(export->dtype)); /* transformers 4 */
+    json_set_string(config, "dtype", dtype_name(export->dtype));       /* and 5 */
+    bool ok = save_json(save, "config.json", config, err);
+    json_object_put(config);
+    return ok;
+}
+
+static bool write_generation_config(Save *save, const Export *export, Error *err) {
+    Json *config = json_copy(export->base->generation_config);
+    Json *own = base_model_stop_ids(export->base, false);
+    Json *all = base_model_stop_ids(export->base, export->learned_chats);
+    if (json_length(all) > json_length(own)) {
+        json_set(config, "eos_token_id", json_object_get(all));
+        json_object_object_del(config, "_from_model_config"); /* or config.json's ids would win */
+    }
+    bool ok = save_json(save, "generation_config.json", config, err);
+    json_object_put(all);
+    json_object_put(own);
+    json_object_put(config);
+    return ok;
+}
+
+static bool write_tokenizer_file(void *save, const char *name, const char *bytes, size_t length,
+                                 Error *err) {
+    return save_bytes(save, name, bytes, length, err);
+}
+
+bool export_model(Save *save, const Export *export, Error *err) {
+    const BaseModel *base = export->base;
+    const char *template = base->chat_is_chosen ? chat_source(base->chat) : NULL;
+    return write_weights(save, export, err) && write_config(save, export, err) &&
+           write_generation_config(save, export, err) &&
+           (!base->tokenizer ||
+            tokenizer_export(base->tokenizer, template, write_tokenizer_file, save, err));
+}
+
+void export_round_in_place(Store *store, DType dtype) {
+    if (dtype == DTYPE_F32 || dtype == store->units[0].weight.dtype) return;
+    void *values = xmalloc(PIECE_MAX * dtype_size(dtype));
+    for (ParamRef at = {0}; model_next_param(store->model, &at);) {
+        for (Piece piece = {.at = at}; piece_next(&piece);) {
+            store_get(store, PLANE_WEIGHT, piece, values, dtype);
+            store_put(store, PLANE_WEIGHT, piece, values, dtype);
+        }
+    }
+    free(values);
+}

@@ -1,0 +1,33 @@
+/* Turns sequences on the host into a Batch on the device, in one copy. Two pinned buffers take
+ * turns, so the host prepares a micro-batch while the device computes the one before. */
+#pragma once
+
+#include "engine/step/layout.h"
+#include "models/model.h"
+
+typedef struct {
+    const int32_t *ids;
+    const int32_t *labels; /* unshifted; negative ones are ignored. NULL: predict what follows. */
+    int32_t length;
+    int32_t cached; /* earlier tokens that are in the cache; such a sequence is staged alone */
+    uint64_t dropout_key;
+} Sequence;
+
+typedef struct {
+    Device *dev;
+    int64_t capacity; /* tokens */
+    int32_t padding_id;
+    Tensor on_device, pinned[2];
+    Event *copied[2];
+    int turn;
+    uint64_t *sort_keys;
+} Staging;
+
+void staging_init(Staging *staging, const Model *model, Device *dev, const Layout *layout,
+                  Arena *pools);
+void staging_free(Staging *staging);
+
+/* The batch is valid for kernels queued before the next call. */
+Batch staging_upload(Staging *staging, const Sequence *sequences, size_t count);
+/* The shapes of a full micro-batch in which every token is a target, for dry runs. */
+Batch staging_largest(const Staging *staging, int64_t tokens);

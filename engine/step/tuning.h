@@ -1,0 +1,10 @@
+/* Settles which kernel runs each product, before step 1. Rank 0 decides for all, so that every rank
+ * rounds alike, and keeps its choices in the user's cache folder. */
+#pragma once
+
+#include "engine/step/engine.h"
+
+/* `earlier` holds a resumed run's choices, or is NULL. Call it before engine_create: it borrows
+ * device memory. */
+void tuning_settle(Device *dev, const Cluster *cluster, const Model *model, const Layout *layout,
+                   const char *earlier);

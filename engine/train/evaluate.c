@@ -1,0 +1,42 @@
+#include "engine/train/evaluate.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+enum { MICRO_BATCHES_A_ROUND = 8 }; /* a rank's fp32 sums are moved to doubles after each round */
+
+void evaluate(Job *job, Json *results) {
+    const Cluster *cluster = job->cluster;
+    const DatasetStats *stats = dataset_stats(job->validation);
+    int64_t round_tokens = job->layout.tokens * MICRO_BATCHES_A_ROUND * cluster->size;
+    double started = clock_seconds(), sums[SCORE_COUNT] = {0};
+    Sequences round = {0};
+    Share share = {0};
+
+    for (int64_t next = 0; next < stats->examples; round.count = 0) {
+        log_status("Evaluating: %" PRId64 " of %" PRId64, next, stats->examples);
+        for (int64_t tokens = 0; next < stats->examples && tokens < round_tokens; next++) {
+            Example example = dataset_example(job->validation, next);
+            vector_push(&round, (Sequence){example.ids, example.labels, .length = example.length});
+            tokens += example.length;
+        }
+        split_step(&share, &round, cluster->rank, cluster->size, job->layout.tokens);
+        Scores scores = engine_score(job->engine, &share);
+        sums[SCORE_LOSS] += scores.loss;
+        sums[SCORE_CORRECT] += scores.correct;
+    }
+    log_status_clear();
+    cluster_sum_doubles(cluster, sums, SCORE_COUNT);
+    share_free(&share);
+    free(round.items);
+
+    double loss = sums[SCORE_LOSS] / (double)stats->targets;
+    json_set_number(results, "eval_loss", loss);
+    json_set_number(results, "eval_accuracy", sums[SCORE_CORRECT] / (double)stats->targets);
+    json_set_number(results, "eval_perplexity", exp(loss));
+    json_set_int(results, "eval_samples", stats->examples);
+    json_set_number(results, "eval_runtime", clock_seconds() - started);
+}

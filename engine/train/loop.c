@@ -1,0 +1,195 @@
+/* The training loop. A step is the next rows_per_step rows of the epoch, or what is left of it. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "engine/train/evaluate.h"
+#include "engine/train/run.h"
+
+enum { SKIPS_IN_A_ROW_TO_GIVE_UP = 5 };
+
+typedef struct {
+    Run *run;
+    Sequences sequences; /* the step's, over all ranks */
+    Share share;
+    StepResult result;
+    double loss, learning_rate;
+    int skips_in_a_row;
+    Progress at_start, at_last_log;
+} Loop;
+
+/* Returns the step's targets. */
+static int64_t take_rows(Loop *loop) {
+    Run *run = loop->run;
+    Progress *at = &run->progress;
+    uint64_t step_key =
+        random_at(random_at((uint64_t)run->job.config->seed, RANDOM_DROPOUT), (uint64_t)at->step);
+    if (at->row >= sampler_rows(run->sampler)) {
+        at->epoch++;
+        at->row = 0;
+    }
+    int64_t end = min_i64(at->row + run->rows_per_step, sampler_rows(run->sampler)), targets = 0;
+    for (loop->sequences.count = 0; at->row < end; at->row++, at->rows++) {
+        Row row = sampler_row(run->sampler, at->epoch, at->row);
+        at->tokens += row.tokens;
+        targets += row.targets;
+        for (int32_t i = 0; i < row.count; i++) {
+            Example example = dataset_example(run->job.train, row.examples[i]);
+            vector_push(&loop->sequences,
+                        (Sequence){example.ids, example.labels, example.length,
+                                   .dropout_key = random_at(step_key, (uint64_t)row.examples[i])});
+        }
+    }
+    return targets;
+}
+
+static void count_loss(LossMean *mean, double loss) {
+    mean->sum += loss;
+    mean->steps++;
+}
+
+static void step(Loop *loop) {
+    Run *run = loop->run;
+    const Job *job = &run->job;
+    const Config *config = job->config;
+    Progress *at = &run->progress;
+    double started = clock_seconds();
+    loop->learning_rate = schedule_rate(&run->schedule, at->step);
+    AdamSettings adam = {loop->learning_rate,  config->adam_beta1,   config->adam_beta2,
+                         config->adam_epsilon, config->weight_decay, config->max_grad_norm};
+
+    int64_t targets = take_rows(loop);
+    split_step(&loop->share, &loop->sequences, job->cluster->rank, job->cluster->size,
+               job->layout.tokens);
+    engine_accumulate(job->engine, &loop->share, targets);
+    loop->result = engine_update(job->engine, &adam);
+
+    loop->loss = loop->result.scores.loss / (double)targets;
+    at->step++;
+    at->updates += !loop->result.skipped;
+    at->seconds += clock_seconds() - started;
+    if (!isfinite(loop->loss)) return;
+    count_loss(&at->whole_run, loop->loss);
+    count_loss(&at->since_log, loop->loss);
+}
+
+static bool check_gradient(Loop *loop, Error *err) {
+    const Progress *at = &loop->run->progress;
+    loop->skips_in_a_row = loop->result.skipped ? loop->skips_in_a_row + 1 : 0;
+    if (!loop->result.skipped) return true;
+    log_warning("step %" PRId64 " was skipped: its gradient is not finite", at->step);
+    bool learned_nothing = at->step == loop->run->schedule.total_steps && at->updates == 0;
+    if (loop->skips_in_a_row < SKIPS_IN_A_ROW_TO_GIVE_UP && !learned_nothing) return true;
+    return fail(err,
+                "the gradient was not finite in %d steps in a row: lower learning_rate, or check "
+                "the base model's weights",
+                loop->skips_in_a_row);
+}
+
+static double tokens_per_second(const Progress *now, const Progress *then) {
+    return (double)(now->tokens - then->tokens) / (now->seconds - then->seconds);
+}
+
+static Pretty time_left(const Loop *loop) {
+    const Progress *now = &loop->run->progress, *then = &loop->at_start;
+    double per_step = (now->seconds - then->seconds) / (double)(now->step - then->step);
+    return pretty_duration(per_step * (double)(loop->run->schedule.total_steps - now->step));
+}
+
+static void show_status(const Loop *loop) {
+    static const char done[] = "====================", to_do[] = "....................";
+    const Progress *at = &loop->run->progress;
+    int64_t total = loop->run->schedule.total_steps;
+    int filled = (int)((int64_t)(sizeof done - 1) * at->step / total);
+    log_status("[%.*s%s] %" PRId64 "/%" PRId64 "  loss %.4f  %.0f tokens/s  %s left", filled, done,
+               to_do + filled, at->step, total, loop->loss, tokens_per_second(at, &loop->at_start),
+               time_left(loop).text);
+}
+
+double run_epochs_done(const Run *run) {
+    const Progress *at = &run->progress;
+    return (double)at->epoch + (double)at->row / (double)sampler_rows(run->sampler);
+}
+
+static Json *start_line(const Run *run) {
+    Json *line = json_object_new_object();
+    json_set_int(line, "step", run->progress.step);
+    json_set_number(line, "epoch", run_epochs_done(run));
+    return line;
+}
+
+static void log_step(Loop *loop) {
+    Run *run = loop->run;
+    Progress *at = &run->progress;
+    double loss = loss_mean(at->since_log), speed = tokens_per_second(at, &loop->at_last_log);
+    Json *line = start_line(run);
+    json_set_number(line, "loss", loss);
+    json_set_number(line, "grad_norm", loop->result.grad_norm);
+    json_set_number(line, "learning_rate", loop->learning_rate);
+    json_set_number(line, "tokens_per_second", speed);
+    if (loop->result.skipped) json_set_bool(line, "skipped", true);
+    char *text = xformat("step %" PRId64 "/%" PRId64
+                         "  loss %.4f  grad_norm %.3g  lr %.3g  %.0f tokens/s  %s left",
+                         at->step, run->schedule.total_steps, loss, loop->result.grad_norm,
+                         loop->learning_rate, speed, time_left(loop).text);
+    metrics_add(&run->metrics, line, text);
+    free(text);
+    at->since_log = (LossMean){0};
+    loop->at_last_log = *at;
+}
+
+void run_evaluate(Run *run, Json *results) {
+    Json *line = start_line(run);
+    evaluate(&run->job, line);
+    char *text = xformat("step %" PRId64 "/%" PRId64 "  eval_loss %.4f  eval_accuracy %.4f",
+                         run->progress.step, run->schedule.total_steps,
+                         json_get_number(line, "eval_loss", NAN),
+                         json_get_number(line, "eval_accuracy", NAN));
+    metrics_add(&run->metrics, line, text);
+    free(text);
+    json_object_object_foreach(line, key, value) {
+        if (results) json_set(results, key, json_object_get(value));
+    }
+}
+
+static bool is_due(const Run *run, When when, double interval) {
+    const Progress *at = &run->progress;
+    int64_t steps = schedule_steps(interval, run->schedule.total_steps);
+    if (when == WHEN_EPOCH) return at->row == sampler_rows(run->sampler);
+    return when == WHEN_STEPS && steps > 0 && at->step % steps == 0;
+}
+
+static bool after_step(Loop *loop, Error *err) {
+    Run *run = loop->run;
+    const Config *config = run->job.config;
+    bool first = run->progress.step == 1, last = run->progress.step == run->schedule.total_steps;
+    if (is_due(run, config->logging_strategy, config->logging_steps) ||
+        (first && config->logging_first_step))
+        log_step(loop);
+    if (!check_gradient(loop, err)) return false;
+    /* After the last step, the model is evaluated as it is saved. */
+    if (!last && is_due(run, config->eval_strategy,
+                        config->eval_steps > 0 ? config->eval_steps : config->logging_steps))
+        run_evaluate(run, NULL);
+    if ((is_due(run, config->save_strategy, config->save_steps) ||
+         (last && config->save_strategy != WHEN_NEVER)) &&
+        !run_save_checkpoint(run, err))
+        return false;
+    show_status(loop);
+    return true;
+}
+
+bool run_train(Run *run, Error *err) {
+    Loop loop = {run, .at_start = run->progress, .at_last_log = run->progress};
+    if (run->job.config->eval_on_start && run->progress.step == 0) run_evaluate(run, NULL);
+    bool ok = true;
+    while (ok && run->progress.step < run->schedule.total_steps) {
+        step(&loop);
+        ok = after_step(&loop, err);
+    }
+    log_status_clear();
+    share_free(&loop.share);
+    free(loop.sequences.items);
+    return ok;
+}

@@ -1,0 +1,53 @@
+#include "engine/train/progress.h"
+
+#include <math.h>
+
+typedef struct {
+    const char *key;
+    size_t offset;
+    bool is_count;
+} Field;
+
+static const Field fields[] = {
+    {"step", offsetof(Progress, step), true},
+    {"epoch", offsetof(Progress, epoch), true},
+    {"row", offsetof(Progress, row), true},
+    {"updates", offsetof(Progress, updates), true},
+    {"rows", offsetof(Progress, rows), true},
+    {"tokens", offsetof(Progress, tokens), true},
+    {"seconds", offsetof(Progress, seconds), false},
+    {"loss_sum", offsetof(Progress, whole_run.sum), false},
+    {"loss_steps", offsetof(Progress, whole_run.steps), true},
+    {"unlogged_loss_sum", offsetof(Progress, since_log.sum), false},
+    {"unlogged_loss_steps", offsetof(Progress, since_log.steps), true},
+};
+
+double loss_mean(LossMean mean) {
+    return mean.steps ? mean.sum / (double)mean.steps : NAN;
+}
+
+Json *progress_to_json(const Progress *progress) {
+    Json *json = json_object_new_object();
+    for (const Field *field = fields; field < fields + COUNT_OF(fields); field++) {
+        const void *value = (const char *)progress + field->offset;
+        if (field->is_count)
+            json_set_int(json, field->key, *(const int64_t *)value);
+        else
+            json_set_number(json, field->key, *(const double *)value);
+    }
+    return json;
+}
+
+bool progress_from_json(Progress *progress, const Json *json, Error *err) {
+    for (const Field *field = fields; field < fields + COUNT_OF(fields); field++) {
+        void *value = (char *)progress + field->offset;
+        double number = json_get_number(json, field->key, NAN);
+        if (!(fabs(number) < 1e18) || (field->is_count && number < 0))
+            return refuse(err, "the manifest's progress.%s is damaged", field->key);
+        if (field->is_count)
+            *(int64_t *)value = json_object_get_int64(json_get(json, field->key));
+        else
+            *(double *)value = number;
+    }
+    return true;
+}

@@ -1,0 +1,84 @@
+/* What a run writes: checkpoints on the way, and the final model with its results. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "engine/save/checkpoint.h"
+#include "engine/train/run.h"
+
+static Export describe_export(Run *run) {
+    const Job *job = &run->job;
+    return (Export){&job->base, engine_store(job->engine), run->save_dtype,
+                    dataset_stats(job->train)->chats > 0, EXPORT_SHARD_BYTES};
+}
+
+static Json *start_record(const Run *run) {
+    Json *record = json_object_new_object();
+    json_set(record, "run", json_object_get(run->identity));
+    return record;
+}
+
+static bool write_checkpoint(Run *run, Error *err) {
+    const Config *config = run->job.config;
+    double started = clock_seconds();
+    char *dir = checkpoint_path(config->output_dir, run->progress.step);
+    Export export = describe_export(run);
+    Json *record = start_record(run);
+    json_set(record, "progress", progress_to_json(&run->progress));
+    json_set(record, "layout", job_describe_layout(&run->job));
+    json_set(record, "metrics", json_object_get(run->metrics.lines));
+
+    bool ok = checkpoint_save(dir, &export, record, err);
+    if (ok) {
+        log_note("Saved %s in %s", dir, pretty_duration(clock_seconds() - started).text);
+        output_prune(config, run->identity, run->progress.step);
+    }
+    json_object_put(record);
+    free(dir);
+    return ok;
+}
+
+bool run_save_checkpoint(Run *run, Error *err) {
+    const Cluster *cluster = run->job.cluster;
+    return cluster_agree(cluster, cluster->rank != 0 || write_checkpoint(run, err), err);
+}
+
+static Json *training_results(const Run *run) {
+    const Progress *at = &run->progress;
+    Json *results = json_object_new_object();
+    json_set_int(results, "step", at->step);
+    json_set_number(results, "epoch", run_epochs_done(run));
+    json_set_number(results, "train_loss", loss_mean(at->whole_run));
+    json_set_int(results, "train_samples", dataset_stats(run->job.train)->examples);
+    json_set_int(results, "train_skipped_steps", at->step - at->updates);
+    json_set_number(results, "train_runtime", at->seconds);
+    json_set_number(results, "train_samples_per_second", (double)at->rows / at->seconds);
+    json_set_number(results, "train_steps_per_second", (double)at->step / at->seconds);
+    json_set_number(results, "train_tokens_per_second", (double)at->tokens / at->seconds);
+    return results;
+}
+
+/* The model is written before it is evaluated, so that a job that runs out of time has it. */
+bool run_finish(Run *run, Error *err) {
+    Job *job = &run->job;
+    const Config *config = job->config;
+    bool writes = job->cluster->rank == 0;
+    Export export = describe_export(run);
+    Save save = save_begin(config->output_dir);
+    Json *results = training_results(run), *record = start_record(run);
+    json_set_bool(record, "finished", true);
+
+    bool ok = !writes || !config->save_final_model || export_model(&save, &export, err);
+    ok = cluster_agree(job->cluster, ok, err);
+    if (ok && job->validation) {
+        if (config->save_final_model)
+            export_round_in_place(engine_store(job->engine), export.dtype);
+        run_evaluate(run, results);
+    }
+    if (ok) results_print(config, results);
+    bool committed =
+        save_commit(&save, ok && writes && results_write(config, results, false, err), record, err);
+    ok = ok && cluster_agree(job->cluster, committed || !writes, err);
+    if (ok && config->save_final_model) log_note("The model is in %s", config->output_dir);
+    json_object_put(record);
+    json_object_put(results);
+    return ok;
+}

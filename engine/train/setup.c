@@ -1,0 +1,170 @@
+/* Everything before step 1, in the order that refuses bad input soonest. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "engine/save/checkpoint.h"
+#include "engine/train/run.h"
+
+static bool check_config(const Config *config, Error *err) {
+    if (!config->train_file) return refuse(err, "train_file is not set: name a JSONL file");
+    if (!config->validation_file &&
+        (config->do_eval || config->eval_on_start || config->eval_strategy != WHEN_NEVER))
+        return refuse(err, "evaluation is asked for, but validation_file is not set");
+    if (config->max_steps <= 0 && config->num_train_epochs == 0)
+        return refuse(err, "num_train_epochs is 0 and max_steps is not set: nothing would train");
+    if (config->global_batch_size && config_is_given(config, "per_device_train_batch_size"))
+        return refuse(err, "set global_batch_size or per_device_train_batch_size, not both");
+    return schedule_check(config, err);
+}
+
+static bool check_base_is_safe(const Job *job, Error *err) {
+    return !path_is_same(job->base.dir, job->config->output_dir) ||
+           refuse(err, "output_dir is the base model's own folder: choose another");
+}
+
+Sampler *run_create_sampler(const Job *job) {
+    const Config *config = job->config;
+    return sampler_create(job->train,
+                          &(SamplerSpec){(uint64_t)config->seed, config->shuffle,
+                                         config->packing ? (int32_t)config->max_seq_length : 0});
+}
+
+static DType choose_save_dtype(const Job *job) {
+    const DType dtypes[] = {[SAVE_AS_BASE] = job->base.dtype,
+                            [SAVE_BFLOAT16] = DTYPE_BF16,
+                            [SAVE_FLOAT16] = DTYPE_F16,
+                            [SAVE_FLOAT32] = DTYPE_F32};
+    return dtypes[job->config->save_dtype];
+}
+
+static void set_fingerprint(Json *object, const char *key, const Dataset *data) {
+    json_set_string(object, key, data ? hash_hex(dataset_stats(data)->fingerprint).text : NULL);
+}
+
+static Json *describe_run(const Run *run, time_t started) {
+    const Job *job = &run->job;
+    const Config *config = job->config;
+    int64_t rows_per_rank =
+        config->per_device_train_batch_size * config->gradient_accumulation_steps;
+    Json *settings = config_result_settings(config), *outputs = json_object_new_object();
+    json_set_string(settings, "model", hash_hex(job->base.fingerprint).text);
+    set_fingerprint(settings, "train_data", job->train);
+    json_set_int(settings, "rows_per_step",
+                 config->global_batch_size
+                     ? config->global_batch_size * config->gradient_accumulation_steps
+                     : rows_per_rank * job->cluster->size);
+    set_fingerprint(outputs, "validation_data", job->validation);
+    json_set_string(outputs, "dtype",
+                    config->save_final_model ? dtype_name(run->save_dtype) : NULL);
+
+    Json *identity = json_object_new_object();
+    json_set(identity, "settings", settings);
+    json_set(identity, "outputs", outputs);
+    json_set_string(identity, "origin", output_named_checkpoint(config));
+    if (!config->global_batch_size) json_set_int(identity, "rows_per_rank", rows_per_rank);
+    json_set_int(identity, "started_at", started);
+    return identity;
+}
+
+static void broadcast_json(const Cluster *cluster, Json **value) {
+    Buffer text = {0};
+    Error err;
+    buffer_puts(&text, json_compact(*value));
+    cluster_broadcast_text(cluster, &text);
+    if (cluster->rank != 0) {
+        json_object_put(*value);
+        if (!json_parse(text.data, text.length, value, &err)) fatal("%s", err.message);
+    }
+    buffer_free(&text);
+}
+
+static bool choose_start(Run *run, Error *err) {
+    const Job *job = &run->job;
+    const Cluster *cluster = job->cluster;
+    uint64_t settings = hash_text(json_compact(job->config->values), 0);
+    if (!cluster_check_same(cluster, settings, "the config", err)) return false;
+    bool ok =
+        cluster->rank != 0 || (check_base_is_safe(job, err) &&
+                               output_choose_start(&run->start, job->config, run->identity, err));
+    if (!cluster_agree(cluster, ok, err)) return false;
+    cluster_broadcast(cluster, &run->start.kind, sizeof run->start.kind);
+    broadcast_json(cluster, &run->start.manifest);
+    broadcast_json(cluster, &run->identity);
+    return run->start.kind != START_RESUMED ||
+           progress_from_json(&run->progress, json_get(run->start.manifest, "progress"), err);
+}
+
+static void plan_steps(Run *run) {
+    const Config *config = run->job.config;
+    run->sampler = run_create_sampler(&run->job);
+    run->rows_per_step = json_get_int(json_get(run->identity, "settings"), "rows_per_step", 1);
+    int64_t per_epoch = ceil_div(sampler_rows(run->sampler), run->rows_per_step);
+    int64_t total = config->max_steps > 0
+                        ? config->max_steps
+                        : (int64_t)ceil(config->num_train_epochs * (double)per_epoch);
+    run->schedule = schedule_create(config, total);
+    log_note("Training: %" PRId64 " steps of %" PRId64 " rows, %" PRId64 " steps an epoch", total,
+             run->rows_per_step, per_epoch);
+}
+
+static Layout wanted_layout(const Job *job) {
+    const Config *config = job->config;
+    const DatasetStats *stats = dataset_stats(job->train);
+    int64_t rows = config->global_batch_size
+                       ? ceil_div(config->global_batch_size, job->cluster->size)
+                       : config->per_device_train_batch_size;
+    int64_t row_tokens = config->packing ? config->max_seq_length : stats->longest;
+    int64_t longest_held_out = job->validation ? dataset_stats(job->validation)->longest : 0;
+    return (Layout){.trains = true,
+                    .tokens = min_i64(rows * row_tokens, stats->tokens),
+                    .positions = max_i64(stats->longest, longest_held_out)};
+}
+
+static bool load_state(Run *run, Error *err) {
+    Job *job = &run->job;
+    if (run->start.kind == START_FRESH) return job_load_base_weights(job, err);
+    log_note("Resuming from %s", run->start.dir);
+    store_set_updates(engine_store(job->engine), run->progress.updates);
+    return checkpoint_restore(engine_store(job->engine), job->cluster, run->start.dir,
+                              run->start.manifest, err);
+}
+
+/* Last, so that a run which is refused leaves the folder as it found it. */
+static bool claim_output(Run *run, Error *err) {
+    const Job *job = &run->job;
+    bool writes = job->cluster->rank == 0;
+    bool ok = (!writes || output_prepare(job->config, run->start.kind, err)) &&
+              metrics_open(&run->metrics, job->config, writes,
+                           json_get(run->start.manifest, "metrics"), err);
+    return cluster_agree(job->cluster, ok, err);
+}
+
+bool run_open(Run *run, const Config *config, const Cluster *cluster, Error *err) {
+    *run = (Run){0};
+    Job *job = &run->job;
+    if (!cluster_agree(cluster, check_config(config, err), err)) return false;
+    time_t started = cluster->rank == 0 ? output_start_time(config) : 0;
+    cluster_broadcast(cluster, &started, sizeof started);
+    if (!job_open(job, config, cluster, config->model_name_or_path, HUB_WEIGHTS, started, err) ||
+        !job_read_data(job, config->train_file, config->validation_file, err))
+        return false;
+
+    run->save_dtype = choose_save_dtype(job);
+    run->identity = describe_run(run, started);
+    if (!choose_start(run, err)) return false;
+    if (run->start.kind == START_FINISHED) return true;
+    plan_steps(run);
+    return job_start_engine(job, wanted_layout(job), json_get(run->start.manifest, "layout"),
+                            err) &&
+           load_state(run, err) && claim_output(run, err);
+}
+
+void run_free(Run *run) {
+    metrics_close(&run->metrics);
+    if (run->sampler) sampler_free(run->sampler);
+    start_free(&run->start);
+    json_object_put(run->identity);
+    job_free(&run->job);
+}
