@@ -108,16 +108,24 @@ static bool measure_prompt(ChatEncoder *encoder, Conversation chat, size_t messa
     return ok;
 }
 
-/* Fills the spans with the assistant's turns, and tells whether they are certain. */
-static bool find_turns(ChatEncoder *encoder, Conversation chat, bool had_marks) {
-    const JinjaOutput *disarmed = had_marks ? &encoder->other : &encoder->whole;
+/* Disarms the chat. Gives a render that lines up with the whole one byte for byte and holds only
+ * the template's own marks, or NULL if there is none. */
+static const JinjaOutput *render_disarmed(ChatEncoder *encoder, Conversation chat) {
+    if (!turns_disarm(encoder->marks, chat)) return &encoder->whole;
     Error ignored;
-    if (had_marks && (!render_chat(encoder->renderer, chat, false, &encoder->other, &ignored) ||
-                      disarmed->text.length != encoder->whole.text.length))
-        return false;
+    bool lines_up = render_chat(encoder->renderer, chat, false, &encoder->other, &ignored) &&
+                    encoder->other.text.length == encoder->whole.text.length;
+    return lines_up ? &encoder->other : NULL;
+}
+
+/* Fills the spans with the assistant's turns, and tells whether they are certain. */
+static bool find_turns(ChatEncoder *encoder, const JinjaOutput *disarmed, const Json *messages,
+                       bool confirmed) {
     if (!jinja_has_generation_blocks(encoder->renderer->jinja))
-        return turns_find(encoder->marks, &disarmed->text, chat.messages, &encoder->spans);
-    turns_from_blocks(encoder->marks, disarmed, &encoder->spans);
+        return confirmed && disarmed &&
+               turns_find(encoder->marks, &disarmed->text, messages, &encoder->spans);
+    turns_from_blocks(encoder->marks, confirmed && disarmed, disarmed ? disarmed : &encoder->whole,
+                      &encoder->spans);
     return true;
 }
 
@@ -170,11 +178,10 @@ static bool choose_spans(ChatEncoder *encoder, Conversation chat, ChatTargets ta
     bool start_unknown = targets.prompt_messages && !start;
     bool needs_turns = targets.assistant_only || start_unknown;
 
-    bool had_marks = turns_disarm(encoder->marks, chat);
-    bool found = needs_turns && find_turns(encoder, chat, had_marks);
+    const JinjaOutput *disarmed = render_disarmed(encoder, chat);
     if (!audit_chat(encoder->renderer, encoder->marks, chat, audit, err)) return false;
-    bool trusted = audit->turns_confirmed || jinja_has_generation_blocks(encoder->renderer->jinja);
-    if (needs_turns && !(found && trusted)) return refuse_unsure(encoder->marks, err);
+    if (needs_turns && !find_turns(encoder, disarmed, chat.messages, audit->turns_confirmed))
+        return refuse_unsure(encoder->marks, err);
     if (start_unknown &&
         !find_completion(encoder, chat.messages, targets.prompt_messages, &start, err))
         return false;

@@ -198,17 +198,35 @@ static void learn_reply_ends(Probe *probe) {
     free(short_chat);
 }
 
-/* Finds the form in which the template writes a call, and any turn end that only calls have. */
+/* What follows a known turn end in `text`, or NULL. */
+static const char *after_known_end(const Probe *probe, const char *text) {
+    for (size_t i = 0; i < probe->marks.ends.count; i++) {
+        const char *end = probe->marks.ends.items[i], *at = strstr(text, end);
+        if (at) return at + strlen(end);
+    }
+    return NULL;
+}
+
+/* A call may end with a token of its own. What closes every chat is taken off first. */
+static void learn_call_end(Probe *probe, char *call_chat) {
+    char *reply_chat = render_script(probe, "ua", 2, false);
+    const char *closing = after_known_end(probe, tail_of(reply_chat)), *tail = tail_of(call_chat);
+    if (closing && strlen(closing) <= strlen(tail)) {
+        char *suffix = call_chat + strlen(call_chat) - strlen(closing);
+        if (strcmp(suffix, closing) == 0) *suffix = '\0';
+    }
+    if (!after_known_end(probe, tail)) add_end(probe, tail, strlen(tail), true);
+    free(reply_chat);
+}
+
+/* Finds the form in which the template writes a call, if there is one. */
 static bool learn_calls(Probe *probe) {
     static const CallStyle styles[] = {{false, false}, {true, false}, {false, true}, {true, true}};
     for (size_t i = 0; i < COUNT_OF(styles); i++) {
         probe->marks.call_style = styles[i];
         char *chat = render_script(probe, "uc", 2, false);
-        bool written = find_message(chat, 1) != NULL, ended = false;
-        const char *tail = tail_of(chat);
-        for (size_t k = 0; k < probe->marks.ends.count; k++)
-            ended |= strstr(tail, probe->marks.ends.items[k]) != NULL;
-        if (written && !ended) add_end(probe, tail, strlen(tail), true);
+        bool written = find_message(chat, 1) != NULL;
+        if (written) learn_call_end(probe, chat);
         free(chat);
         if (written) return true;
     }

@@ -164,7 +164,8 @@ bool turns_find(const TurnMarks *marks, const Buffer *text, const Json *messages
     return out->count == replies || out->count == count_assistant_runs(messages);
 }
 
-void turns_from_blocks(const TurnMarks *marks, const JinjaOutput *render, TextSpans *out) {
+void turns_from_blocks(const TurnMarks *marks, bool confirmed, const JinjaOutput *render,
+                       TextSpans *out) {
     const char *text = buffer_text(&render->text);
     const TextSpans *blocks = &render->generated;
     out->count = 0;
@@ -177,6 +178,6 @@ void turns_from_blocks(const TurnMarks *marks, const JinjaOutput *render, TextSp
         bool omitted = end && at >= block.end;
         bool adjacent = omitted && at <= block.end + leading_space(text + block.end);
         vector_push(out, (TextSpan){block.start, adjacent ? at + strlen(end) : block.end});
-        if (omitted && !adjacent) vector_push(out, (TextSpan){at, at + strlen(end)});
+        if (omitted && !adjacent && confirmed) vector_push(out, (TextSpan){at, at + strlen(end)});
     }
 }

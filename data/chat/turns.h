@@ -30,8 +30,11 @@ bool turns_disarm(const TurnMarks *marks, Conversation chat);
  * the render of a disarmed chat. False unless they match the assistant's messages in number. */
 bool turns_find(const TurnMarks *marks, const Buffer *text, const Json *messages, TextSpans *out);
 
-/* Replaces `out` with the spans of {% generation %} blocks, and the turn ends that they omit. */
-void turns_from_blocks(const TurnMarks *marks, const JinjaOutput *render, TextSpans *out);
+/* Replaces `out` with the spans of {% generation %} blocks, and the turn ends that they omit.
+ * Unless the marks are `confirmed`, a turn end must follow its block directly, since a later one
+ * could be another speaker's. */
+void turns_from_blocks(const TurnMarks *marks, bool confirmed, const JinjaOutput *render,
+                       TextSpans *out);
 
 /* The length of the white space at the start of `text`. */
 size_t leading_space(const char *text);
