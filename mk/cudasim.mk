@@ -1,0 +1,38 @@
+# The simulator (docs/simulator.md): one library that the loader finds under the names of cudart,
+# cuBLASLt and NCCL. It is optimised and unsanitised whatever the build, since tests wait for it.
+
+SIM := $(BUILD)/cudasim
+SIM_SOURCES := $(wildcard $(addprefix tests/cudasim/,api/*.c gpu/*.c ptx/*.c sm/*.c)) \
+               base/alloc.c base/error.c base/floats.c
+SIM_OBJECTS := $(SIM_SOURCES:%=$(SIM)/%.o)
+SIM_CFLAGS := -std=c11 -O3 -g1 -fPIC -fno-semantic-interposition -fno-strict-aliasing \
+              -fno-math-errno -fno-trapping-math $(WARNINGS) -I. -D_GNU_SOURCE $(CUDA_CFLAGS)
+
+.PHONY: cudasim test-cudasim
+ifndef HAVE_CUDA
+cudasim test-cudasim:
+	@echo "The simulator needs the CUDA toolkit, and this build has none." >&2; false
+else
+SIM_SETTINGS := $(call remember,$(BUILD)/cudasim.settings,$(CC) $(SIM_CFLAGS))
+CUDA_MAJOR = $(shell awk '$$2 == "CUDART_VERSION" { print int($$3 / 1000) }' \
+                     $(CUDA_HOME)/include/cuda_runtime_api.h)
+
+$(SIM)/%.c.o: %.c $(SIM_SETTINGS)
+	@mkdir -p $(@D)
+	@echo "CC    $< (simulator)"
+	@$(CC) $(SIM_CFLAGS) $(FILE_CFLAGS) -MMD -MP -c $< -o $@
+
+$(SIM)/tests/cudasim/sm/matrix.c.o: FILE_CFLAGS := -ffp-contract=fast
+
+# Programs ask for each symbol at its own library's version.
+$(SIM)/lib/libcudasim.so: $(SIM_OBJECTS) tests/cudasim/api/exports.map
+	@mkdir -p $(@D)
+	@echo "LINK  $@"
+	@sed 's/MAJOR/$(CUDA_MAJOR)/' tests/cudasim/api/exports.map >$(SIM)/exports.map
+	@$(CC) -shared $(SIM_OBJECTS) -Wl,--version-script=$(SIM)/exports.map,-z,defs \
+	    -lm -ldl -lrt -pthread -o $@
+	@for name in libcudart.so.$(CUDA_MAJOR) libcublasLt.so.$(CUDA_MAJOR) libnccl.so.2; do \
+	    ln -sf libcudasim.so $(@D)/$$name; done
+
+cudasim: $(SIM)/lib/libcudasim.so
+endif

@@ -1,0 +1,156 @@
+/* cudart: allocations and copies. */
+#include <string.h>
+
+#include "tests/cudasim/api/runtime.h"
+
+enum { COPY_NS = 1500, HOST_LINK_BYTES_PER_NS = 25 };
+
+double runtime_memory_ns(size_t bytes) {
+    return (double)bytes / machine_profile()->bytes_per_ns;
+}
+
+void cudasim_mark(void *start, size_t bytes, bool usable) {
+    LOCKED;
+    memory_mark(start, bytes, usable);
+}
+
+static size_t free_bytes(void) {
+    return machine_memory_bytes() - memory_used_bytes(runtime_device());
+}
+
+cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
+    NEEDS_GPU;
+    *available = free_bytes();
+    *total = machine_memory_bytes();
+    return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void **start, size_t bytes) {
+    NEEDS_GPU;
+    if (bytes > free_bytes()) return runtime_error(cudaErrorMemoryAllocation);
+    *start = bytes ? memory_allocate(ALLOCATION_DEVICE, runtime_device(), bytes, NULL)->base : NULL;
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostAlloc(void **start, size_t bytes, unsigned flags) {
+    NEEDS_GPU;
+    (void)flags;
+    if (bytes > (size_t)sim_setting("CUDASIM_PINNED_MIB", 1 << 20) * MIB)
+        return runtime_error(cudaErrorMemoryAllocation);
+    *start = bytes ? memory_allocate(ALLOCATION_PINNED, ANY_DEVICE, bytes, NULL)->base : NULL;
+    return cudaSuccess;
+}
+
+cudaError_t cudaMallocHost(void **start, size_t bytes) {
+    return cudaHostAlloc(start, bytes, cudaHostAllocDefault);
+}
+
+cudaError_t cudaHostRegister(void *start, size_t bytes, unsigned flags) {
+    NEEDS_GPU;
+    (void)flags;
+    if (!start || !bytes || memory_find((uintptr_t)start))
+        return runtime_error(cudaErrorInvalidValue);
+    memory_allocate(ALLOCATION_REGISTERED, ANY_DEVICE, bytes, start);
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostGetDevicePointer(void **on_device, void *on_host, unsigned flags) {
+    NEEDS_GPU;
+    (void)flags;
+    const Allocation *allocation = memory_find((uintptr_t)on_host);
+    if (!allocation || allocation->kind == ALLOCATION_DEVICE)
+        return runtime_error(cudaErrorInvalidValue);
+    *on_device = on_host;
+    return cudaSuccess;
+}
+
+static cudaError_t release(void *start, AllocationKind kind, const char *call) {
+    NEEDS_GPU;
+    if (!start) return cudaSuccess;
+    Allocation *allocation = memory_find((uintptr_t)start);
+    if (!allocation || allocation->base != start || allocation->kind != kind)
+        sim_fault("%s(%p): no such allocation", call, start);
+    host_wait_for_device(ANY_DEVICE);
+    memory_free(allocation);
+    return cudaSuccess;
+}
+
+cudaError_t cudaFree(void *start) {
+    return release(start, ALLOCATION_DEVICE, __func__);
+}
+
+cudaError_t cudaFreeHost(void *start) {
+    return release(start, ALLOCATION_PINNED, __func__);
+}
+
+cudaError_t cudaHostUnregister(void *start) {
+    return release(start, ALLOCATION_REGISTERED, __func__);
+}
+
+static bool is_on_device(const Allocation *allocation) {
+    return allocation && allocation->kind == ALLOCATION_DEVICE;
+}
+
+cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch,
+                              size_t width, size_t height, enum cudaMemcpyKind kind,
+                              cudaStream_t handle) {
+    NEEDS_GPU;
+    if (width == 0 || height == 0) return cudaSuccess;
+    const Allocation *target = memory_find((uintptr_t)to), *source = memory_find((uintptr_t)from);
+    const int direction = is_on_device(source) * cudaMemcpyDeviceToHost +
+                          is_on_device(target) * cudaMemcpyHostToDevice;
+    if ((kind != cudaMemcpyDefault && (int)kind != direction) || width > to_pitch ||
+        width > from_pitch)
+        return runtime_refuse(cudaErrorInvalidValue, "a copy has the wrong direction or pitch");
+
+    Stream *stream = runtime_stream(handle);
+    operation_begin(stream, "a copy");
+    for (size_t row = 0; row < height; row++) {
+        const uint8_t *row_from = (const uint8_t *)from + row * from_pitch;
+        uint8_t *row_to = (uint8_t *)to + row * to_pitch;
+        if (row_from < row_to + width && row_to < row_from + width && row_from != row_to)
+            sim_fault("the source and the target overlap");
+        if (source) row_from = memory_range(row_from, width, ACCESS_READ);
+        memmove(target ? memory_range(row_to, width, ACCESS_WRITE) : row_to, row_from, width);
+    }
+    operation_end(COPY_NS + (direction == cudaMemcpyDeviceToDevice
+                                 ? runtime_memory_ns(2 * width * height)
+                                 : (double)(width * height) / HOST_LINK_BYTES_PER_NS));
+    /* The runtime promises no more than this: these copies are over when the call returns. */
+    if (!target || direction == cudaMemcpyHostToHost) host_wait(&stream->clock);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+    return cudaMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);
+}
+
+/* A copy to the device, unless from pinned memory, may still be under way on return. */
+cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind) {
+    NEEDS_GPU;
+    const Allocation *source = memory_find((uintptr_t)from);
+    const cudaError_t error = cudaMemcpyAsync(to, from, bytes, kind, NULL);
+    if (!is_on_device(memory_find((uintptr_t)to)) || (source && !is_on_device(source)))
+        host_wait(&runtime_stream(NULL)->clock);
+    return error;
+}
+
+cudaError_t cudaMemset2DAsync(void *start, size_t pitch, int value, size_t width, size_t height,
+                              cudaStream_t stream) {
+    NEEDS_GPU;
+    if (width == 0) return cudaSuccess;
+    operation_begin(runtime_stream(stream), "a memset");
+    for (size_t row = 0; row < height; row++)
+        memset(memory_range((uint8_t *)start + row * pitch, width, ACCESS_WRITE), value, width);
+    operation_end(COPY_NS + runtime_memory_ns(width * height));
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemsetAsync(void *start, int value, size_t bytes, cudaStream_t stream) {
+    return cudaMemset2DAsync(start, bytes, value, bytes, 1, stream);
+}
+
+cudaError_t cudaMemset(void *start, int value, size_t bytes) {
+    return cudaMemsetAsync(start, value, bytes, NULL);
+}

@@ -1,0 +1,216 @@
+/* cuBLASLt: the heuristic and the product, D = alpha op(A) op(B) + beta C + bias, summed in fp32.
+ * The one algorithm remembers the alignment that it was promised, and holds the call to it. */
+#include <math.h>
+
+#include "base/floats.h"
+#include "tests/cudasim/api/cublaslt.h"
+#include "tests/cudasim/api/runtime.h"
+
+enum { MATMUL_NS = 4000, WIDEST_ACCESS = 16, WORKSPACE_ALIGNMENT = 256 };
+
+typedef struct {
+    const LtOperation *operation;
+    const LtLayout *layouts[MATRIX_COUNT];
+} Problem;
+
+typedef struct {
+    uint32_t alignment[MATRIX_COUNT];
+    uint64_t workspace_bytes;
+} Algorithm;
+
+#define REFUSE(status, ...) (sim_note("cuBLASLt: " __VA_ARGS__), CUBLAS_STATUS_##status)
+
+static size_t element_bytes(cudaDataType type) {
+    return type == CUDA_R_32F ? 4 : 2;
+}
+
+static uint64_t rows_of(const LtLayout *layout, bool transposed) {
+    return transposed ? layout->cols : layout->rows;
+}
+
+/* The length of a column, or of a row in row order. */
+static uint64_t line_length(const LtLayout *layout) {
+    return rows_of(layout, layout->order == CUBLASLT_ORDER_ROW);
+}
+
+static cublasStatus_t check_shapes(const Problem *p) {
+    const LtLayout *a = p->layouts[MATRIX_A], *b = p->layouts[MATRIX_B];
+    const LtLayout *c = p->layouts[MATRIX_C], *d = p->layouts[MATRIX_D];
+    const bool ta = p->operation->transpose_a, tb = p->operation->transpose_b;
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        if (p->layouts[i]->ld < max_i64(1, (int64_t)line_length(p->layouts[i])))
+            return REFUSE(INVALID_VALUE, "the leading dimension of %c is too small", 'A' + i);
+    if (rows_of(a, ta) != d->rows || rows_of(b, !tb) != d->cols ||
+        rows_of(a, !ta) != rows_of(b, tb) || c->rows != d->rows || c->cols != d->cols ||
+        a->batches != d->batches || b->batches != d->batches || c->batches != d->batches)
+        return REFUSE(INVALID_VALUE, "the shapes do not agree");
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+static cublasStatus_t check_problem(const Problem *p) {
+    const LtOperation *operation = p->operation;
+    const LtLayout *d = p->layouts[MATRIX_D];
+    const cudaDataType input = p->layouts[MATRIX_A]->type;
+    if ((input != CUDA_R_16BF && input != CUDA_R_32F) || p->layouts[MATRIX_B]->type != input ||
+        (d->type != input && d->type != CUDA_R_32F) || p->layouts[MATRIX_C]->type != d->type ||
+        operation->scale_type != CUDA_R_32F ||
+        (operation->compute != CUBLAS_COMPUTE_32F &&
+         operation->compute != CUBLAS_COMPUTE_32F_PEDANTIC))
+        return REFUSE(NOT_SUPPORTED, "this mix of types is not supported");
+    if (operation->epilogue == CUBLASLT_EPILOGUE_BIAS) {
+        if (d->order != CUBLASLT_ORDER_COL ||
+            (operation->bias_type >= 0 && operation->bias_type != (int32_t)d->type))
+            return REFUSE(NOT_SUPPORTED, "a bias needs D in column order, and D's type");
+    } else if (operation->epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
+        sim_fault("cuBLASLt epilogue %u is not simulated", operation->epilogue);
+    }
+    return check_shapes(p);
+}
+
+/* The widest accesses that the promise and the leading dimension allow. */
+static uint32_t needed_alignment(const LtLayout *layout, uint32_t promised) {
+    const uint64_t limits =
+        WIDEST_ACCESS | promised | (uint64_t)layout->ld * element_bytes(layout->type);
+    return (uint32_t)(limits & -limits);
+}
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
+                                              cublasLtMatmulDesc_t operation,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                              cublasLtMatmulPreference_t opaque_preference,
+                                              int wanted, cublasLtMatmulHeuristicResult_t results[],
+                                              int *found) {
+    const Problem problem = {(LtOperation *)operation,
+                             {(LtLayout *)a, (LtLayout *)b, (LtLayout *)c, (LtLayout *)d}};
+    const LtPreference *preference = (const LtPreference *)opaque_preference;
+    *found = 0;
+    if (!handle) return CUBLAS_STATUS_NOT_INITIALIZED;
+    const cublasStatus_t status =
+        wanted > 0 ? check_problem(&problem) : CUBLAS_STATUS_INVALID_VALUE;
+    if (status != CUBLAS_STATUS_SUCCESS) return status;
+
+    Algorithm algorithm = {.workspace_bytes = preference->workspace_bytes < KIB ? 0 : KIB};
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        algorithm.alignment[i] = needed_alignment(problem.layouts[i], preference->alignment[i]);
+    results[0] = (cublasLtMatmulHeuristicResult_t){.workspaceSize = algorithm.workspace_bytes,
+                                                   .wavesCount = 1};
+    memcpy(&results[0].algo, &algorithm, sizeof algorithm);
+    *found = 1;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+/* Copies between a matrix and a dense fp32 array in column order. */
+static void transfer(float *dense, const LtLayout *layout, const void *start, int batch,
+                     bool transposed, Access access) {
+    const size_t bytes = element_bytes(layout->type), length = line_length(layout);
+    const size_t lines = length ? layout->rows * layout->cols / length : 0;
+    const bool crosses = transposed != (layout->order == CUBLASLT_ORDER_ROW);
+    for (size_t line = 0; line < lines; line++) {
+        const int64_t first = batch * layout->batch_stride + (int64_t)line * layout->ld;
+        void *data =
+            memory_range((const char *)start + first * (int64_t)bytes, length * bytes, access);
+        float *as_f32 = data;
+        Bf16 *as_bf16 = data;
+        for (size_t i = 0; i < length; i++) {
+            float *value = &dense[crosses ? i * lines + line : line * length + i];
+            if (access == ACCESS_READ)
+                *value = bytes == 4 ? as_f32[i] : bf16_to_float(as_bf16[i]);
+            else if (bytes == 4)
+                as_f32[i] = *value;
+            else
+                as_bf16[i] = bf16_from_float(*value);
+        }
+    }
+}
+
+static float *read_matrix(const LtLayout *layout, const void *start, int batch, bool transposed) {
+    float *dense = NEW_ARRAY(float, layout->rows * layout->cols);
+    if (start) transfer(dense, layout, start, batch, transposed, ACCESS_READ);
+    return dense;
+}
+
+VECTORISED static void multiply(float *restrict d, const float *a, const float *b, size_t m,
+                                size_t n, size_t k) {
+    for (size_t col = 0; col < n; col++)
+        for (size_t step = 0; step < k; step++)
+            for (size_t row = 0; row < m; row++)
+                d[col * m + row] = fmaf(a[step * m + row], b[col * k + step], d[col * m + row]);
+}
+
+/* Returns the number of floating-point operations. */
+static size_t run_batch(const Problem *p, const void *const pointers[MATRIX_COUNT], int batch,
+                        float alpha, float beta) {
+    const LtOperation *operation = p->operation;
+    const LtLayout *out = p->layouts[MATRIX_D];
+    const size_t m = out->rows, n = out->cols;
+    const size_t k = rows_of(p->layouts[MATRIX_B], operation->transpose_b);
+    const LtLayout column = {out->type, CUBLASLT_ORDER_COL, 1, m, 1, (int64_t)m, 0};
+    const bool biased = operation->epilogue == CUBLASLT_EPILOGUE_BIAS;
+    if (!pointers[MATRIX_A] || !pointers[MATRIX_B] || (beta != 0 && !pointers[MATRIX_C]) ||
+        (biased && !operation->bias))
+        sim_fault("an input is NULL");
+
+    float *a = read_matrix(p->layouts[MATRIX_A], pointers[MATRIX_A], batch, operation->transpose_a);
+    float *b = read_matrix(p->layouts[MATRIX_B], pointers[MATRIX_B], batch, operation->transpose_b);
+    float *c =
+        read_matrix(p->layouts[MATRIX_C], beta != 0 ? pointers[MATRIX_C] : NULL, batch, false);
+    float *bias = read_matrix(&column, biased ? operation->bias : NULL, 0, false);
+    float *d = NEW_ARRAY(float, m *n);
+    multiply(d, a, b, m, n, k);
+    for (size_t col = 0; col < n; col++)
+        for (size_t row = 0, i = col * m; row < m; row++, i++)
+            d[i] = alpha * d[i] + beta * c[i] + bias[row];
+    transfer(d, out, pointers[MATRIX_D], batch, false, ACCESS_WRITE);
+    free(a);
+    free(b);
+    free(c);
+    free(bias);
+    free(d);
+    return 2 * m * n * k;
+}
+
+static cublasStatus_t check_pointers(const Problem *p, const void *const pointers[MATRIX_COUNT],
+                                     const Algorithm *algorithm) {
+    for (int i = 0; i < MATRIX_COUNT; i++) {
+        const size_t bytes = element_bytes(p->layouts[i]->type);
+        const size_t alignment = algorithm->alignment[i] > bytes ? algorithm->alignment[i] : bytes;
+        if (((uintptr_t)pointers[i] | (size_t)p->layouts[i]->ld * bytes) % alignment)
+            return REFUSE(NOT_SUPPORTED, "%c is misaligned: the algorithm needs %zu bytes", 'A' + i,
+                          alignment);
+    }
+    if (pointers[MATRIX_C] == pointers[MATRIX_D] &&
+        p->layouts[MATRIX_C]->ld != p->layouts[MATRIX_D]->ld)
+        return REFUSE(INVALID_VALUE, "C and D are one matrix with two leading dimensions");
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                              const void *alpha, const void *a, cublasLtMatrixLayout_t a_layout,
+                              const void *b, cublasLtMatrixLayout_t b_layout, const void *beta,
+                              const void *c, cublasLtMatrixLayout_t c_layout, void *d,
+                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t *chosen,
+                              void *workspace, size_t workspace_bytes, cudaStream_t stream) {
+    LOCKED;
+    const Problem problem = {
+        (LtOperation *)operation,
+        {(LtLayout *)a_layout, (LtLayout *)b_layout, (LtLayout *)c_layout, (LtLayout *)d_layout}};
+    const void *const pointers[] = {a, b, c, d};
+    Algorithm algorithm = {0};
+    if (chosen) memcpy(&algorithm, chosen, sizeof algorithm);
+    cublasStatus_t status = handle ? check_problem(&problem) : CUBLAS_STATUS_NOT_INITIALIZED;
+    if (status == CUBLAS_STATUS_SUCCESS) status = check_pointers(&problem, pointers, &algorithm);
+    if (status != CUBLAS_STATUS_SUCCESS) return status;
+    if ((uintptr_t)workspace % WORKSPACE_ALIGNMENT || workspace_bytes < algorithm.workspace_bytes)
+        return REFUSE(INVALID_VALUE, "the workspace is misaligned or too small");
+
+    operation_begin(runtime_stream(stream), __func__);
+    if (algorithm.workspace_bytes)
+        memset(memory_range(workspace, algorithm.workspace_bytes, ACCESS_WRITE), POISON,
+               algorithm.workspace_bytes);
+    size_t flops = 0;
+    for (int batch = 0; batch < problem.layouts[MATRIX_D]->batches; batch++)
+        flops += run_batch(&problem, pointers, batch, *(const float *)alpha, *(const float *)beta);
+    operation_end(MATMUL_NS + (double)flops / (0.7 * machine_profile()->flops_per_ns));
+    return CUBLAS_STATUS_SUCCESS;
+}

@@ -1,0 +1,249 @@
+/* cudart: the calls that nvcc's host code makes to register and launch kernels. */
+#include <dlfcn.h>
+
+#include "tests/cudasim/api/runtime.h"
+#include "tests/cudasim/sm/block.h"
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): these names are the runtime's. */
+void **__cudaRegisterFatBinary(void *wrapper);
+void __cudaRegisterFatBinaryEnd(void **module);
+void __cudaUnregisterFatBinary(void **module);
+char __cudaInitModule(void **module);
+void __cudaRegisterFunction(void **module, const char *stub, char *device_name, const char *name);
+void __cudaRegisterVar(void **module);
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 threads, size_t shared, cudaStream_t stream);
+cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *threads, size_t *shared, void *stream);
+cudaError_t __cudaGetKernel(cudaKernel_t *kernel, const void *stub);
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 threads, void **arguments,
+                               size_t shared, cudaStream_t stream);
+
+enum { REGISTERS_IF_UNKNOWN = 32, REGISTER_GRANULE = 8 };
+
+typedef struct {
+    const void *stub;
+    const char *symbol;
+    Module *module;
+    /* Filled in at first use. */
+    const char *name;
+    Program *program;
+    int registers;
+    size_t dynamic_shared_limit[GPU_LIMIT];
+} Kernel;
+
+typedef struct {
+    int32_t magic, version;
+    const void *fatbin;
+} FatbinWrapper;
+
+static VECTOR(Kernel *) kernels;
+static _Thread_local cudaLaunchConfig_t pushed;
+
+void **__cudaRegisterFatBinary(void *wrapper) {
+    Module *module = NEW(Module);
+    module->fatbin = ((const FatbinWrapper *)wrapper)->fatbin;
+    return (void **)module;
+}
+
+void __cudaRegisterFatBinaryEnd(void **module) {
+    (void)module;
+}
+
+void __cudaUnregisterFatBinary(void **module) {
+    (void)module;
+}
+
+char __cudaInitModule(void **module) {
+    return module != NULL;
+}
+
+/* Device code finds its variables in the PTX, and the host has no call that reaches them. */
+void __cudaRegisterVar(void **module) {
+    (void)module;
+}
+
+void __cudaRegisterFunction(void **module, const char *stub, char *device_name, const char *name) {
+    LOCKED;
+    (void)device_name;
+    Kernel *kernel = NEW(Kernel);
+    *kernel = (Kernel){.stub = stub, .symbol = name, .module = (Module *)module};
+    vector_push(&kernels, kernel);
+}
+
+static const char *demangled(const char *symbol) {
+    typedef char *Demangler(const char *symbol, char *buffer, size_t *length, int *status);
+    Demangler *demangle = (Demangler *)dlsym(RTLD_DEFAULT, "__cxa_demangle");
+    const char *name = demangle ? demangle(symbol, NULL, NULL, NULL) : NULL;
+    return name ? name : symbol;
+}
+
+static bool prepare(Kernel *kernel) {
+    if (kernel->program) return true;
+    if (!module_open(kernel->module)) return false;
+    fault_operation = kernel->name = demangled(kernel->symbol);
+    const Function *entry =
+        module_function(kernel->module, (Token){kernel->symbol, (int)strlen(kernel->symbol)});
+    if (!entry) sim_fault("the PTX lacks this kernel");
+    kernel->program = program_decode(kernel->module, entry);
+    kernel->registers = module_registers(kernel->module, kernel->symbol);
+    if (!kernel->registers) kernel->registers = REGISTERS_IF_UNKNOWN;
+    for (int device = 0; device < GPU_LIMIT; device++)
+        kernel->dynamic_shared_limit[device] =
+            DEFAULT_SHARED_BYTES - kernel->program->static_shared_bytes;
+    fault_operation = NULL;
+    return true;
+}
+
+/* NULL after keeping the error. */
+static Kernel *kernel_for(const void *stub) {
+    for (size_t i = 0; i < kernels.count; i++) {
+        if (kernels.items[i]->stub != stub) continue;
+        if (prepare(kernels.items[i])) return kernels.items[i];
+        runtime_error(cudaErrorNoKernelImageForDevice);
+        return NULL;
+    }
+    runtime_error(cudaErrorInvalidDeviceFunction);
+    return NULL;
+}
+
+/* Each of an SM's four schedulers has a quarter of the registers. */
+static int threads_by_registers(const Kernel *kernel) {
+    const int per_warp = (int)round_up(kernel->registers, REGISTER_GRANULE) * LANES;
+    return SM_REGISTERS / 4 / per_warp * 4 * LANES;
+}
+
+static int thread_limit(const Kernel *kernel) {
+    return kernel->program->thread_limit ? kernel->program->thread_limit : BLOCK_THREAD_LIMIT;
+}
+
+static cudaError_t check_launch(const Kernel *kernel, dim3 grid, dim3 threads, size_t shared) {
+    const uint64_t count = (uint64_t)threads.x * threads.y * threads.z;
+    if (grid.x - 1 >= INT32_MAX || grid.y - 1 >= UINT16_MAX || grid.z - 1 >= UINT16_MAX ||
+        count - 1 >= (uint64_t)thread_limit(kernel) || threads.z > 64)
+        return runtime_refuse(cudaErrorInvalidConfiguration,
+                              "%s cannot run as (%u, %u, %u) blocks of (%u, %u, %u) threads",
+                              kernel->name, grid.x, grid.y, grid.z, threads.x, threads.y,
+                              threads.z);
+    if (count > (uint64_t)threads_by_registers(kernel))
+        return runtime_refuse(cudaErrorLaunchOutOfResources,
+                              "%s takes %d registers a thread, too many for %d threads",
+                              kernel->name, kernel->registers, (int)count);
+    if (shared > kernel->dynamic_shared_limit[runtime_device()])
+        return runtime_refuse(
+            cudaErrorInvalidValue,
+            "%s asks for %zu bytes of dynamic shared memory and has opted in to %zu", kernel->name,
+            shared, kernel->dynamic_shared_limit[runtime_device()]);
+    return cudaSuccess;
+}
+
+cudaError_t cudaLaunchKernel(const void *stub, dim3 grid, dim3 threads, void **arguments,
+                             size_t shared, cudaStream_t handle) {
+    NEEDS_GPU;
+    const Kernel *kernel = kernel_for(stub);
+    if (!kernel || check_launch(kernel, grid, threads, shared)) return cudaPeekAtLastError();
+    Stream *stream = runtime_stream(handle);
+    if (stream->device != runtime_device())
+        return runtime_refuse(cudaErrorInvalidResourceHandle,
+                              "%s is launched on a stream of another device", kernel->name);
+
+    const Program *program = kernel->program;
+    const Launch launch = {program,
+                           {grid.x, grid.y, grid.z},
+                           {threads.x, threads.y, threads.z},
+                           shared,
+                           xcalloc(program->parameter_bytes, 1)};
+    for (size_t i = 0; i < program->parameters.count; i++)
+        memcpy(launch.parameters + program->parameters.items[i].offset, arguments[i],
+               program->parameters.items[i].bytes);
+    operation_begin(stream, kernel->name);
+    operation_end(grid_run(&launch));
+    free(launch.parameters);
+    return cudaSuccess;
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *stub,
+                                void **arguments) {
+    if (config->numAttrs) sim_fault("launch attributes are not simulated");
+    return cudaLaunchKernel(stub, config->gridDim, config->blockDim, arguments,
+                            config->dynamicSmemBytes, config->stream);
+}
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 threads, size_t shared, cudaStream_t stream) {
+    pushed = (cudaLaunchConfig_t){
+        .gridDim = grid, .blockDim = threads, .dynamicSmemBytes = shared, .stream = stream};
+    return 0;
+}
+
+cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *threads, size_t *shared, void *stream) {
+    *grid = pushed.gridDim;
+    *threads = pushed.blockDim;
+    *shared = pushed.dynamicSmemBytes;
+    *(cudaStream_t *)stream = pushed.stream;
+    return cudaSuccess;
+}
+
+/* CUDA 13 launches through a handle, which here is the stub itself. */
+cudaError_t __cudaGetKernel(cudaKernel_t *kernel, const void *stub) {
+    *kernel = (cudaKernel_t)stub;
+    return cudaSuccess;
+}
+
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 threads, void **arguments,
+                               size_t shared, cudaStream_t stream) {
+    return cudaLaunchKernel(kernel, grid, threads, arguments, shared, stream);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+cudaError_t cudaFuncSetAttribute(const void *stub, enum cudaFuncAttribute attribute, int value) {
+    NEEDS_GPU;
+    Kernel *kernel = kernel_for(stub);
+    if (!kernel) return cudaPeekAtLastError();
+    if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) return cudaSuccess;
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
+        sim_fault("function attribute %d is not simulated", attribute);
+    const int room = machine_profile()->shared_per_sm - RESERVED_SHARED_BYTES -
+                     (int)kernel->program->static_shared_bytes;
+    if (value < 0 || value > room) return runtime_error(cudaErrorInvalidValue);
+    kernel->dynamic_shared_limit[runtime_device()] = (size_t)value;
+    return cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *stub) {
+    NEEDS_GPU;
+    const Kernel *kernel = kernel_for(stub);
+    if (!kernel) return cudaPeekAtLastError();
+    *attributes = (struct cudaFuncAttributes){
+        .sharedSizeBytes = kernel->program->static_shared_bytes,
+        .localSizeBytes = kernel->program->local_bytes,
+        .maxThreadsPerBlock = (int)min_i64(thread_limit(kernel), threads_by_registers(kernel)),
+        .numRegs = kernel->registers,
+        .ptxVersion = kernel->module->ptx_arch,
+        .binaryVersion = machine_profile()->major * 10 + machine_profile()->minor,
+        .maxDynamicSharedSizeBytes = (int)kernel->dynamic_shared_limit[runtime_device()],
+    };
+    return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks, const void *stub,
+                                                                   int threads, size_t shared,
+                                                                   unsigned flags) {
+    NEEDS_GPU;
+    (void)flags;
+    const Kernel *kernel = kernel_for(stub);
+    if (!kernel) return cudaPeekAtLastError();
+    if (threads <= 0) return runtime_error(cudaErrorInvalidValue);
+    const Profile *card = machine_profile();
+    const size_t shared_bytes =
+        kernel->program->static_shared_bytes + shared + RESERVED_SHARED_BYTES;
+    const int64_t by_shared = card->shared_per_sm / round_up((int64_t)shared_bytes, 128);
+    const int64_t by_threads =
+        min_i64(card->threads_per_sm, threads_by_registers(kernel)) / round_up(threads, LANES);
+    *blocks = shared > kernel->dynamic_shared_limit[runtime_device()]
+                  ? 0
+                  : (int)min_i64(card->blocks_per_sm, min_i64(by_shared, by_threads));
+    return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const void *stub,
+                                                          int threads, size_t shared) {
+    return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, stub, threads, shared, 0);
+}

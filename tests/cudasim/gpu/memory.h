@@ -1,0 +1,52 @@
+/* Device and pinned allocations, with a flag byte beside every byte.
+ *
+ * A device pointer is an address that the host cannot touch; its bytes live elsewhere, in `data`.
+ * Pages are poisoned when first used, so an untouched allocation costs nothing. */
+#pragma once
+
+#include "tests/cudasim/gpu/machine.h"
+
+enum { PAGE_BYTES = 4096, ANY_DEVICE = -1 };
+
+typedef enum { ALLOCATION_DEVICE, ALLOCATION_PINNED, ALLOCATION_REGISTERED } AllocationKind;
+
+/* What an access does; also the flags that the running kernel leaves on the bytes it touches. */
+typedef enum { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_UPDATE = 3 } Access;
+enum { FLAG_UNUSABLE = 4 };
+
+typedef struct {
+    bool ready;    /* until then, its data and flags are not filled in */
+    bool unusable; /* what all flags will say, while not ready */
+    bool touched;  /* by the running kernel */
+} Page;
+
+typedef struct {
+    uint8_t *base; /* the address that the program holds */
+    size_t size;
+    AllocationKind kind;
+    int device;
+    uint8_t *data, *flags;
+    Page *pages;
+    uint32_t *readers, *writers; /* pinned: operations on each byte that the host has not awaited */
+} Allocation;
+
+/* `host` is the memory to register, or NULL. */
+Allocation *memory_allocate(AllocationKind kind, int device, size_t bytes, void *host);
+void memory_free(Allocation *allocation);
+Allocation *memory_find(uint64_t address);
+size_t memory_used_bytes(int device);
+void memory_mark(void *start, size_t bytes, bool usable);
+/* The data of a new allocation, zeroed, for a module's variable. */
+uint8_t *memory_zeroed(Allocation *allocation);
+
+/* Checks and records the running operation's use of a range, and returns its bytes. */
+uint8_t *memory_range(const void *start, size_t bytes, Access access);
+
+/* A kernel's accesses are many and small, so they only leave flags; memory_end_kernel turns those
+ * into ranges. */
+Allocation *memory_for_kernel(uint64_t address, size_t bytes, Access access);
+void memory_touch_page(Allocation *allocation, size_t page);
+__attribute__((noreturn)) void memory_fault(uint64_t address, size_t bytes, Access access);
+void memory_end_kernel(void);
+
+const char *access_name(Access access);
