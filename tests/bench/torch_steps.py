@@ -34,8 +34,8 @@ class Block(nn.Module):
         mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
         x = x + self.out(mixed.transpose(1, 2).flatten(2))
         gate, up = self.gate_up(self.mlp_norm(x)).chunk(2, dim=-1)
-        branch: Tensor = self.down(F.silu(gate) * up)
-        return x + branch
+        x = x + self.down(F.silu(gate) * up)
+        return x
 
 
 class Loss(nn.Module):

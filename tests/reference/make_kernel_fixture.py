@@ -21,8 +21,8 @@ stored: dict[str, torch.Tensor] = {}
 
 def store(name: str, value: torch.Tensor | None) -> None:
     assert value is not None
-    value = torch.atleast_2d(value.detach())
-    stored[name] = value.float().flatten(1).contiguous().clone()
+    rows = len(value) if value.dim() > 1 else 1
+    stored[name] = value.detach().float().reshape(rows, -1).contiguous().clone()
 
 
 def random(name: str, *shape: int) -> torch.Tensor:
@@ -147,9 +147,8 @@ def swiglu() -> None:
 def cross_entropy() -> None:
     logits, targets = random("loss.logits", 8, 3), torch.tensor([0, 1, 2, 2, 1, 0, 0, 2])
     losses = F.cross_entropy(logits, targets, reduction="none")
-    losses.mean().backward()
     store("loss.scores", torch.stack([losses, logits.argmax(-1) == targets], dim=1))
-    store("loss.dlogits", logits.grad)
+    store("loss.dlogits", torch.autograd.grad(losses.mean(), logits)[0])
 
 
 def adamw() -> None:
