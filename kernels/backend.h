@@ -26,7 +26,7 @@ typedef struct {
     void (*matmul)(Device *, const Matmul *);
     void (*column_sum)(Device *, Tensor sums, Tensor x);
     void (*gather_rows)(Device *, Tensor out, Tensor table, Tensor index);
-    void (*scatter_add_rows)(Device *, Tensor table, Tensor x, Tensor index, Tensor order);
+    void (*scatter_add_rows)(Device *, Tensor table, Tensor x, Tensor index);
     void (*rmsnorm)(Device *, const RmsNorm *);
     void (*rmsnorm_backward)(Device *, const RmsNormGrad *);
     void (*rope)(Device *, const Rope *, Tensor out, Tensor x);

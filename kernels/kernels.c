@@ -73,11 +73,11 @@ void gather_rows(Device *dev, Tensor out, Tensor table, Tensor index) {
     RUN(dev, out.rows, gather_rows, out, table, index);
 }
 
-void scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order) {
+void scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index) {
     assert(is_computable(x) && table.cols == x.cols);
     assert(table.dtype == DTYPE_F32 || table.dtype == x.dtype);
-    assert(is(index, DTYPE_I32, 1, x.rows) && is_optional(order, DTYPE_I32, 1, x.rows));
-    RUN(dev, x.rows, scatter_add_rows, table, x, index, order);
+    assert(is(index, DTYPE_I32, 1, x.rows));
+    RUN(dev, x.rows, scatter_add_rows, table, x, index);
 }
 
 void rmsnorm(Device *dev, const RmsNorm *op) {

@@ -53,9 +53,8 @@ void column_sum(Device *dev, Tensor sums, Tensor x);
 
 /* out[i] = table[index[i]] */
 void gather_rows(Device *dev, Tensor out, Tensor table, Tensor index);
-/* table[index[i]] += x[i]. The table is F32 or x's dtype. `order` lists 0..N-1 sorted by index,
- * and equal indices are summed in that order; without it, the indices are already sorted. */
-void scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order);
+/* table[index[i]] += x[i], for indices in ascending order. The table is F32 or x's dtype. */
+void scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index);
 
 /* ---- RMSNorm ---- */
 

@@ -66,7 +66,7 @@ char *cuda_matmul_choices(Device *dev);
 bool cuda_matmul_adopt_choices(Device *dev, const char *choices);
 void cuda_column_sum(Device *dev, Tensor sums, Tensor x);
 void cuda_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index);
-void cuda_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order);
+void cuda_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index);
 void cuda_rmsnorm(Device *dev, const RmsNorm *op);
 void cuda_rmsnorm_backward(Device *dev, const RmsNormGrad *op);
 void cuda_rope(Device *dev, const Rope *op, Tensor out, Tensor x);

@@ -8,21 +8,20 @@ static __global__ void __launch_bounds__(PACK_THREADS)
     if (row < out.rows) store(out, row, col, load<T>(table, index[row], col));
 }
 
-/* In sorted order equal indices form a run. The threads at its head sum all of it and the others
+/* Equal indices form a run. The threads at its head sum all of it and the others
  * leave, so each element of the table has one writer. */
 template <typename Table, typename T>
 static __global__ void __launch_bounds__(PACK_THREADS)
-    scatter_add_kernel(Tensor table, Tensor x, const int32_t *index, const int32_t *order) {
-    auto row_at = [order](int64_t rank) { return order ? (int64_t)order[rank] : rank; };
+    scatter_add_kernel(Tensor table, Tensor x, const int32_t *index) {
     auto [head, col] = place_in(x);
     if (head >= x.rows) return;
-    int32_t target = index[row_at(head)];
-    if (head > 0 && index[row_at(head - 1)] == target) return;
+    int32_t target = index[head];
+    if (head > 0 && index[head - 1] == target) return;
 
     Pack<Table> before = load<Table>(table, target, col);
     float sum[PACK] = {};
-    for (int64_t rank = head; rank < x.rows && index[row_at(rank)] == target; rank++) {
-        Pack<T> values = load<T>(x, row_at(rank), col);
+    for (int64_t row = head; row < x.rows && index[row] == target; row++) {
+        Pack<T> values = load<T>(x, row, col);
         FOR_EACH (i, PACK) sum[i] += values[i];
     }
     FOR_EACH (i, PACK) sum[i] += before[i];
@@ -34,10 +33,9 @@ void cuda_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index) {
            (const int32_t *)index.data);
 }
 
-void cuda_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order) {
+void cuda_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index) {
     auto kernel = x.dtype == DTYPE_F32       ? scatter_add_kernel<float, float>
                   : table.dtype == DTYPE_F32 ? scatter_add_kernel<float, Bf16>
                                              : scatter_add_kernel<Bf16, Bf16>;
-    launch(dev, kernel, grid_of_packs(x), table, x, (const int32_t *)index.data,
-           (const int32_t *)order.data);
+    launch(dev, kernel, grid_of_packs(x), table, x, (const int32_t *)index.data);
 }

@@ -30,19 +30,15 @@ void reference_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index) 
         for (int64_t c = 0; c < out.cols; c++) put(out, n, c, get(table, index_at(index, n), c));
 }
 
-static int64_t sorted_row(Tensor order, int64_t i) {
-    return order.data ? index_at(order, i) : i;
-}
-
 /* Equal indices are summed first, so that a bf16 table rounds once. */
-void reference_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order) {
+void reference_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index) {
     (void)dev;
     for (int64_t first = 0, end = 0; first < x.rows; first = end) {
-        int32_t target = index_at(index, sorted_row(order, first));
-        while (end < x.rows && index_at(index, sorted_row(order, end)) == target) end++;
+        int32_t target = index_at(index, first);
+        while (end < x.rows && index_at(index, end) == target) end++;
         for (int64_t c = 0; c < x.cols; c++) {
             double sum = 0;
-            for (int64_t i = first; i < end; i++) sum += get(x, sorted_row(order, i), c);
+            for (int64_t i = first; i < end; i++) sum += get(x, i, c);
             add_to(table, target, c, sum);
         }
     }

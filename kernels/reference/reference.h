@@ -35,7 +35,7 @@ static inline int32_t index_at(Tensor index, int64_t i) {
 void reference_matmul(Device *dev, const Matmul *op);
 void reference_column_sum(Device *dev, Tensor sums, Tensor x);
 void reference_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index);
-void reference_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order);
+void reference_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index);
 
 void reference_rmsnorm(Device *dev, const RmsNorm *op);
 void reference_rmsnorm_backward(Device *dev, const RmsNormGrad *op);

@@ -24,7 +24,7 @@ static void embedding_backward(Ctx *c, const void *layers, void *acts, Tensor d,
     Tensor sorted = ctx_tensor(c, c->batch.embedding_rows.cols, d.cols);
 
     gather_rows(c->dev, sorted, d, c->batch.embedding_rows);
-    scatter_add_rows(c->dev, ctx_grad(c, *table), sorted, c->batch.embedding_tokens, (Tensor){0});
+    scatter_add_rows(c->dev, ctx_grad(c, *table), sorted, c->batch.embedding_tokens);
 }
 
 static const UnitKind embedding_kind = {0, embedding_forward, embedding_backward};
@@ -102,7 +102,7 @@ static void head_backward(Ctx *c, const void *layers, void *acts, Tensor d, Tens
     token_loss(c, a->normed.out, &w->projection);
     norm_backward(c, drows, (Tensor){0}, &a->normed, a->rows, &w->norm);
     device_zero(c->dev, STREAM_COMPUTE, d.data, tensor_bytes(d));
-    scatter_add_rows(c->dev, d, drows, c->batch.target_rows, (Tensor){0});
+    scatter_add_rows(c->dev, d, drows, c->batch.target_rows);
 }
 
 static const UnitKind head_kind = {sizeof(HeadActs), head_forward, head_backward};

@@ -84,7 +84,7 @@ static Attention describe_attention(const Ctx *c, const SelfAttentionActs *a,
  */
 static Tensor extend_cache(Ctx *c, int64_t column, Tensor fresh) {
     Tensor all = tensor_cols(tensor_rows(c->cache, 0, c->batch.longest_keys), column, fresh.cols);
-    scatter_add_rows(c->dev, all, fresh, c->batch.positions, (Tensor){0});
+    scatter_add_rows(c->dev, all, fresh, c->batch.positions);
     return all;
 }
 

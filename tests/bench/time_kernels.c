@@ -162,7 +162,7 @@ static void time_embedding(Timer *timer, const Sizes *s) {
     double floats = 2.0 * sizeof(float) / (double)dtype_size(s->dtype);
     TIME(timer, "embedding", passes(2, x), gather_rows(timer->dev, x, table, index));
     TIME(timer, "embedding_backward", passes(1 + floats, x),
-         scatter_add_rows(timer->dev, dtable, x, index, (Tensor){0}));
+         scatter_add_rows(timer->dev, dtable, x, index));
 }
 
 /* On as many weights as one block's MLP has. */

@@ -228,7 +228,7 @@ static void small_terms_scene(Trial *t, DType dtype, const void *spec) {
         Device *dev = trial_device(t);
         matmul(dev, &product);
         column_sum(dev, tensor_rows(sums, 0, 1), small);
-        scatter_add_rows(dev, tensor_rows(sums, 1, 1), small, index, (Tensor){0});
+        scatter_add_rows(dev, tensor_rows(sums, 1, 1), small, index);
         rmsnorm_backward(dev, &norm);
     }
     trial_read(t, dx);

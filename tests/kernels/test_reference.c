@@ -59,7 +59,9 @@ static void embedding(void **state) {
     Tensor table = load("embedding.table"), dout = load("embedding.dout");
     Tensor index = INDICES(4, 1, 4, 0, 4), out = zeros_like(dout), dtable = zeros_like(table);
     gather_rows(dev, out, table, index);
-    scatter_add_rows(dev, dtable, dout, index, INDICES(3, 1, 0, 2, 4));
+    Tensor sorted = zeros_like(dout);
+    gather_rows(dev, sorted, dout, INDICES(3, 1, 0, 2, 4));
+    scatter_add_rows(dev, dtable, sorted, INDICES(0, 1, 4, 4, 4));
     expect(out, "embedding.out");
     expect(dtable, "embedding.dtable");
 }

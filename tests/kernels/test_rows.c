@@ -7,7 +7,7 @@
 typedef struct {
     int rows, cols;
     int table_rows; /* few of them make indices repeat */
-    bool fp32_table, presorted;
+    bool fp32_table;
 } Spec;
 
 static const Spec shapes[] = {
@@ -18,20 +18,19 @@ static const Spec shapes[] = {
 static const Spec aligned = {12, 48, .table_rows = 7};
 
 static void run(Scene *scene, Spec s, Plays plays) {
-    trial_run(scene, &s, plays, "%dx%d of %d%s%s", s.rows, s.cols, s.table_rows,
-              s.fp32_table ? " to fp32" : "", s.presorted ? " sorted" : "");
+    trial_run(scene, &s, plays, "%dx%d of %d%s", s.rows, s.cols, s.table_rows,
+              s.fp32_table ? " to fp32" : "");
 }
 
-static void run_shapes(Scene *scene, bool fp32_table, bool presorted) {
+static void run_shapes(Scene *scene, bool fp32_table) {
     static const Spec large[] = {{2051, 4096, .table_rows = 900}, {70000, 16, .table_rows = 5000}};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        Spec s = {shapes[i].rows, shapes[i].cols, shapes[i].table_rows, fp32_table, presorted};
+        Spec s = {shapes[i].rows, shapes[i].cols, shapes[i].table_rows, fp32_table};
         run(scene, s, PLAY_LAYOUTS);
     }
-    run(scene, (Spec){aligned.rows, aligned.cols, aligned.table_rows, fp32_table, presorted},
-        PLAY_ALL);
+    run(scene, (Spec){aligned.rows, aligned.cols, aligned.table_rows, fp32_table}, PLAY_ALL);
     for (size_t i = 0; suite_wants_large_cases() && i < COUNT_OF(large); i++)
-        run(scene, (Spec){large[i].rows, large[i].cols, large[i].table_rows, fp32_table, presorted},
+        run(scene, (Spec){large[i].rows, large[i].cols, large[i].table_rows, fp32_table},
             PLAY_ONCE);
 }
 
@@ -62,54 +61,34 @@ static int by_value(const void *a, const void *b) {
     return *(const int32_t *)a - *(const int32_t *)b;
 }
 
-static int by_index_then_row(const void *a, const void *b, void *indices) {
-    const int32_t *index = indices;
-    int difference = index[*(const int32_t *)a] - index[*(const int32_t *)b];
-    return difference ? difference : by_value(a, b);
-}
-
 static void scatter_scene(Trial *t, DType dtype, const void *spec) {
     const Spec *s = spec;
     Tensor table = trial_random(t, s->fp32_table ? DTYPE_F32 : dtype, s->table_rows, s->cols, 1);
     Tensor x = trial_random(t, dtype, s->rows, s->cols, 1);
-    Tensor index = random_indices(t, s), order = {0};
-    int32_t *indices = trial_edit(t, index).data;
-    if (s->presorted) {
-        qsort(indices, (size_t)s->rows, sizeof *indices, by_value);
-    } else {
-        order = trial_nans(t, DTYPE_I32, 1, s->rows);
-        int32_t *rows = trial_edit(t, order).data;
-        for (int i = 0; i < s->rows; i++) rows[i] = i;
-        qsort_r(rows, (size_t)s->rows, sizeof *rows, by_index_then_row, indices);
-    }
-    scatter_add_rows(trial_device(t), table, x, index, order);
+    Tensor index = random_indices(t, s);
+    qsort(trial_edit(t, index).data, (size_t)s->rows, sizeof(int32_t), by_value);
+    scatter_add_rows(trial_device(t), table, x, index);
     trial_expect(t, "table", table, fp32_tolerance(s->rows / s->table_rows + 1, 1));
 }
 
 static void column_sums(void) {
-    run_shapes(column_sum_scene, false, false);
+    run_shapes(column_sum_scene, false);
 }
 
 static void gather(void) {
-    run_shapes(gather_scene, false, false);
+    run_shapes(gather_scene, false);
 }
 
-static void scatter_in_given_order(void) {
-    run_shapes(scatter_scene, true, false);
-    run_shapes(scatter_scene, false, false);
-}
-
-static void scatter_sorted_indices(void) {
-    run_shapes(scatter_scene, true, true);
-    run_shapes(scatter_scene, false, true);
+static void scatter(void) {
+    run_shapes(scatter_scene, true);
+    run_shapes(scatter_scene, false);
 }
 
 int main(int argc, char **argv) {
     static const KernelTest tests[] = {
         KERNEL_TEST(column_sums),
         KERNEL_TEST(gather),
-        KERNEL_TEST(scatter_in_given_order),
-        KERNEL_TEST(scatter_sorted_indices),
+        KERNEL_TEST(scatter),
     };
     return suite_main(argc, argv, tests, COUNT_OF(tests), OWN_KERNELS);
 }

@@ -17,7 +17,7 @@ void cpu_attention_backward(Device *dev, const Attention *op, const AttentionGra
 void cpu_column_sum(Device *dev, Tensor sums, Tensor x) PER_LEVEL(cpu_column_sum);
 void cpu_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index)
     PER_LEVEL(cpu_gather_rows);
-void cpu_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order)
+void cpu_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index)
     PER_LEVEL(cpu_scatter_add_rows);
 
 void cpu_rmsnorm(Device *dev, const RmsNorm *op) PER_LEVEL(cpu_rmsnorm);

@@ -17,7 +17,7 @@ void cpu_column_sum(Device *dev, Tensor sums, Tensor x) {
 
 typedef struct {
     Tensor table, rows;
-    const int32_t *index, *order;
+    const int32_t *index;
 } Indexed;
 
 static void gather(const void *job, Range rows) {
@@ -28,36 +28,27 @@ static void gather(const void *job, Range rows) {
 }
 
 void cpu_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index) {
-    cpu_for(cpu_of(dev), out.rows, out.cols, gather, &(Indexed){table, out, index.data, NULL});
-}
-
-static int64_t sorted_row(const Indexed *op, int64_t place) {
-    return op->order ? op->order[place] : place;
-}
-
-static int32_t sorted_index(const Indexed *op, int64_t place) {
-    return op->index[sorted_row(op, place)];
+    cpu_for(cpu_of(dev), out.rows, out.cols, gather, &(Indexed){table, out, index.data});
 }
 
 /* A run of equal indices belongs to the task in which it starts. */
-static void scatter_runs(const void *job, Range places) {
+static void scatter_runs(const void *job, Range rows) {
     const Indexed *op = job;
-    for (int64_t first = places.first; first < places.end; first++) {
-        int32_t index = sorted_index(op, first);
-        if (first > 0 && sorted_index(op, first - 1) == index) continue;
+    for (int64_t first = rows.first; first < rows.end; first++) {
+        int32_t index = op->index[first];
+        if (first > 0 && op->index[first - 1] == index) continue;
         int64_t end = first + 1;
-        while (end < op->rows.rows && sorted_index(op, end) == index) end++;
+        while (end < op->rows.rows && op->index[end] == index) end++;
         Row target = row_of(op->table, index);
         for (int64_t i = 0; i < target.count; i += LANES) {
             Vec sum = {0};
-            for (int64_t place = first; place < end; place++)
-                sum += row_load(row_of(op->rows, sorted_row(op, place)), i);
+            for (int64_t n = first; n < end; n++) sum += row_load(row_of(op->rows, n), i);
             row_store(target, i, row_load(target, i) + sum);
         }
     }
 }
 
-void cpu_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index, Tensor order) {
-    Indexed op = {table, x, index.data, order.data};
+void cpu_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index) {
+    Indexed op = {table, x, index.data};
     cpu_for(cpu_of(dev), x.rows, x.cols, scatter_runs, &op);
 }
