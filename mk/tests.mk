@@ -17,3 +17,10 @@ $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/%.c.o $$(call helpers_of,$$(dir $$*)) \
 
 .PHONY: test-programs
 test-programs: $(TEST_PROGRAMS)
+
+.PHONY: test run-tests
+test: deps
+	@$(MAKE) --no-print-directory run-tests
+
+run-tests: finetune test-programs
+	@BUILD=$(BUILD) scripts/run-tests host
