@@ -29,7 +29,7 @@ typedef struct {
     int index;           /* CUDA: which of the visible GPUs */
     KernelSource source; /* CUDA: which matmul candidates may be chosen */
     int threads;         /* CPU: at least 1 */
-    const char *isa;     /* CPU: avx512bf16, avx512, avx2 or plain; NULL takes the best here */
+    const char *isa;     /* CPU: amx, avx512bf16, avx512, avx2 or plain; NULL takes the best */
 } DeviceOptions;
 
 typedef struct {

@@ -109,7 +109,7 @@ const Option options[] = {
      .least = 1, .most = 1 << 20},
     {OPTION(num_threads, INTEGER, NULL, "For each rank; else its share of the job's CPUs."),
      .least = 1, .most = 4096},
-    {OPTION(cpu_isa, TEXT, NULL, "avx512bf16, avx512, avx2 or plain; else the best here.")},
+    {OPTION(cpu_isa, TEXT, NULL, "amx, avx512bf16, avx512, avx2 or plain; else the best.")},
 
     {HEADING("Generation")},
     {OPTION(prompt, TEXTS, NULL, "One or more prompts; else each line of standard input.")},

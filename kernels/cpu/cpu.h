@@ -8,6 +8,7 @@ enum { CPU_SCRATCH_BYTES = 4 << 20, CACHE_LINE = 64 };
 
 typedef struct {
     Device device;
+    Kernels kernels;
     ThreadPool *pool;
     int threads;
     int64_t l2_bytes; /* of one core */

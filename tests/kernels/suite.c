@@ -13,6 +13,7 @@ typedef struct {
 } Target;
 
 static const Target targets[] = {
+    {"cpu:amx", {.kind = DEVICE_CPU, .threads = 1, .isa = "amx"}},
     {"cpu:avx512bf16", {.kind = DEVICE_CPU, .threads = 1, .isa = "avx512bf16"}},
     {"cpu:avx512", {.kind = DEVICE_CPU, .threads = 1, .isa = "avx512"}},
     {"cpu:avx2", {.kind = DEVICE_CPU, .threads = 1, .isa = "avx2"}},

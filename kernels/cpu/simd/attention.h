@@ -10,6 +10,7 @@
 #include "kernels/cpu/simd/product.h"
 
 enum { QUERY_TILE = 64, KEY_TILE = 96, MAX_D = ATTENTION_MAX_HEAD_DIM };
+enum { LINES_PER_TILE = LANES / 2 }; /* a rate of prefetching that memory keeps up with */
 
 /* One sequence under one key-value head. */
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
     int64_t lanes;
     int64_t stride; /* of every buffer whose rows are heads */
     bool pairs;
+    Lookahead *ahead;
 } Unit;
 
 INLINE int64_t unit_count(const Attention *op) {
@@ -55,6 +57,9 @@ INLINE Row lane_row(const Unit *u, const QueryTile *tile, Tensor t, int64_t lane
     return row_part(row_of(t, tile->row[lane]), tile->head[lane] * size, size);
 }
 
+/* All the unit's heads of t, in the rows that a tile touches; nothing if there is no such tile. */
+Prefetch prefetch_tile(const Unit *u, Tensor t, int64_t index) PER_LEVEL(cpu_prefetch_tile);
+
 /* A lane's place in lse or delta. */
 INLINE float *lane_value(const QueryTile *tile, Tensor t, int64_t lane) {
     return (float *)t.data + tile->head[lane] * t.cols + tile->row[lane];
@@ -74,10 +79,19 @@ INLINE Pairing pairing_if(const Unit *u, Pairing pairing) {
     return u->pairs ? pairing : PAIR_NONE;
 }
 
-/* scores (keys, lanes) = keys (keys, D) by packed lanes (D, lanes). The keys are packed into
- * `buffer` on the way, where they stay. */
-void score_keys(Tensor scores, const Unit *u, Tensor keys, Word *buffer, const Word *lanes)
+/* Room for a tile's operands, where they cannot be multiplied as they lie. */
+typedef struct {
+    Word keys[KEY_TILE * MAX_D];
+    Word scores[KEY_TILE * QUERY_TILE];
+} KeyBuffers;
+
+/* scores (keys, lanes) = keys (keys, D) by packed lanes (D, lanes) */
+void score_keys(Tensor scores, const Unit *u, Tensor keys, const Word *lanes, KeyBuffers *buffers)
     PER_LEVEL(cpu_score_keys);
+
+/* out (lanes, D) = keep * out + scores (keys, lanes) transposed by keys (keys, D) */
+void weigh_keys(Tensor out, const float *keep, const Unit *u, Tensor scores, Tensor keys,
+                KeyBuffers *buffers) PER_LEVEL(cpu_weigh_keys);
 
 /* A tile of scores as an operand: itself, or its pairs in `buffer`. */
 INLINE const Word *score_words(const Unit *u, Tensor scores, Pairing pairing, Word *buffer) {

@@ -17,12 +17,12 @@ typedef struct {
 typedef struct {
     float lse[QUERY_TILE], delta[QUERY_TILE];
     float p[KEY_TILE * QUERY_TILE], dscores[KEY_TILE * QUERY_TILE];
-    Word pairs[KEY_TILE * QUERY_TILE];
+    KeyBuffers buffers;
     LaneOperand q, dout;
-    Word keys[KEY_TILE * MAX_D];
     float dq[QUERY_TILE * MAX_D];
     float dk[KEY_SUM_FLOATS], dv[KEY_SUM_FLOATS];
     QueryTile tile;
+    Lookahead ahead;
 } Scratch;
 _Static_assert(sizeof(Scratch) <= CPU_SCRATCH_BYTES, "a thread's scratch is too small");
 
@@ -55,11 +55,12 @@ static void find_deltas(const void *context, Range rows) {
 static void differentiate(Scratch *s, const Attention *op, Range keys, int64_t lane) {
     Vec scale = vec_splat(op->scale), lse = vec_load(s->lse + lane);
     Vec delta = vec_load(s->delta + lane);
-    bool masks = needs_mask(&s->tile, keys);
+    Range unmasked = s->tile.seen_by_all;
     float dropout = op->dropout;
     for (int64_t key = keys.first, at = lane; key < keys.end; key++, at += QUERY_TILE) {
         Vec p = vec_exp(vec_load(s->p + at) * scale - lse), dp = vec_load(s->dscores + at);
-        if (masks) p = vec_select(lanes_see(&s->tile, lane, key), p, (Vec){0});
+        if (key < unmasked.first || key >= unmasked.end)
+            p = vec_select(lanes_see(&s->tile, lane, key), p, (Vec){0});
         Vec kept = p;
         if (dropout > 0) {
             Vec factors = dropout_factors(&s->tile, lane, key, dropout);
@@ -77,9 +78,10 @@ static void add_to_keys(const Task *t, float *sums, Range keys, Tensor scores, c
     Tensor out = {sums + (keys.first - t->keys.first) * u->stride, DTYPE_F32, scores.rows,
                   u->op->head_dim, u->stride};
     multiply(&(Product){out, .accumulate = true,
-                        .a = score_words(u, scores, PAIR_COLUMNS, t->scratch->pairs),
+                        .a = score_words(u, scores, PAIR_COLUMNS, t->scratch->buffers.scores),
                         .a_stride = QUERY_TILE, .a_step = 1, .b = rows, .b_stride = u->stride,
-                        .depth = words_in(scores.cols, u->pairs), .pairs = u->pairs});
+                        .depth = words_in(scores.cols, u->pairs), .pairs = u->pairs,
+                        .ahead = u->ahead});
 }
 
 static void visit_keys(const Task *t, Tensor dq, Range keys) {
@@ -88,18 +90,14 @@ static void visit_keys(const Task *t, Tensor dq, Range keys) {
     Tensor k = unit_keys(u, u->op->k, keys);
     Tensor p = {s->p, DTYPE_F32, k.rows, dq.rows, QUERY_TILE};
     Tensor dscores = {s->dscores, DTYPE_F32, k.rows, dq.rows, QUERY_TILE};
-    score_keys(dscores, u, unit_keys(u, u->op->v, keys), s->keys, s->dout.transposed);
-    score_keys(p, u, k, s->keys, s->q.transposed);
+    score_keys(dscores, u, unit_keys(u, u->op->v, keys), s->dout.transposed, &s->buffers);
+    score_keys(p, u, k, s->q.transposed, &s->buffers);
     for (int64_t lane = 0; lane < dq.rows; lane += LANES) differentiate(s, u->op, keys, lane);
     if (t->owns_keys) {
         add_to_keys(t, s->dv, keys, p, s->dout.rows);
         add_to_keys(t, s->dk, keys, dscores, s->q.rows);
     }
-    if (!t->owns_queries) return;
-    if (u->pairs) pack(packed_matrix(s->keys, u->stride), k, PAIR_ROWS);
-    multiply(&(Product){dq, .accumulate = true, .a = score_words(u, dscores, PAIR_ROWS, s->pairs),
-                        .a_stride = 1, .a_step = QUERY_TILE, .b = s->keys, .b_stride = u->stride,
-                        .depth = words_in(k.rows, u->pairs), .pairs = u->pairs});
+    if (t->owns_queries) weigh_keys(dq, NULL, u, dscores, k, &s->buffers);
 }
 
 static void pack_lanes(LaneOperand *operand, const Task *t, Tensor source) {
@@ -118,6 +116,10 @@ static void visit_queries(const Task *t, int64_t index) {
     Range seen = {max_i64(tile->seen.first, t->keys.first), min_i64(tile->seen.end, t->keys.end)};
     if (range_size(seen) <= 0 && !t->owns_queries) return;
 
+    s->ahead = (Lookahead){{prefetch_tile(u, u->op->q, index + 1),
+                            prefetch_tile(u, t->grad->dout, index + 1),
+                            t->owns_queries ? prefetch_tile(u, t->grad->dq, index) : (Prefetch){0}},
+                           LINES_PER_TILE};
     pack_lanes(&s->q, t, u->op->q);
     pack_lanes(&s->dout, t, t->grad->dout);
     for (int64_t lane = 0; lane < QUERY_TILE; lane++) {
@@ -151,6 +153,7 @@ static void sum_keys(const Task *t) {
 static Task task_of(const Job *job, int64_t unit, void *scratch) {
     Task t = {unit_at(job->op, unit), job->grad, .scratch = scratch};
     t.keys = (Range){0, range_size(t.unit.keys)};
+    t.unit.ahead = &t.scratch->ahead;
     return t;
 }
 

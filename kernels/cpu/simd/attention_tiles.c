@@ -62,9 +62,34 @@ Tensor gather_lanes(void *buffer, const Unit *u, const QueryTile *tile, Tensor t
     return rows;
 }
 
-void score_keys(Tensor scores, const Unit *u, Tensor keys, Word *buffer, const Word *lanes) {
-    pack(packed_matrix(buffer, u->stride), keys, pairing_if(u, PAIR_COLUMNS));
-    multiply(&(Product){scores, .a = buffer, .a_stride = u->stride, .a_step = 1, .b = lanes,
+Prefetch prefetch_tile(const Unit *u, Tensor t, int64_t index) {
+    int64_t first = index * QUERY_TILE, end = min_i64(first + QUERY_TILE, u->lanes);
+    if (first < 0 || first >= end) return (Prefetch){0};
+    int64_t row = first / u->group, width = u->group * u->op->head_dim;
+    return prefetch_of((Tensor){tensor_at(t, u->queries.first + row, u->kv_head * width), t.dtype,
+                                ceil_div(end, u->group) - row, width, t.stride});
+}
+
+void score_keys(Tensor scores, const Unit *u, Tensor keys, const Word *lanes, KeyBuffers *buffers) {
+    Packed a = packed_matrix(buffers->keys, u->stride);
+    if (rows_are_words(keys))
+        a = packed_in_place(keys);
+    else
+        pack(a, keys, pairing_if(u, PAIR_COLUMNS));
+    multiply(&(Product){scores, .a = a.words, .a_stride = a.stride, .a_step = 1, .b = lanes,
                         .b_stride = QUERY_TILE, .depth = words_in(keys.cols, u->pairs),
-                        .pairs = u->pairs});
+                        .pairs = u->pairs, .ahead = u->ahead});
+}
+
+void weigh_keys(Tensor out, const float *keep, const Unit *u, Tensor scores, Tensor keys,
+                KeyBuffers *buffers) {
+    Packed b = packed_matrix(buffers->keys, u->stride);
+    if (keys.dtype == DTYPE_F32 && keys.cols % LANES == 0)
+        b = packed_in_place(keys);
+    else
+        pack(b, keys, pairing_if(u, PAIR_ROWS));
+    multiply(&(Product){
+        out, keep, .accumulate = true, .a = score_words(u, scores, PAIR_ROWS, buffers->scores),
+        .a_stride = 1, .a_step = QUERY_TILE, .b = b.words, .b_stride = b.stride,
+        .depth = words_in(keys.rows, u->pairs), .pairs = u->pairs, .ahead = u->ahead});
 }

@@ -39,6 +39,15 @@ INLINE Word *packed_at(Packed p, int64_t row, int64_t col) {
            (uint64_t)col % TILE_COLS;
 }
 
+/* Whether a tensor whose depth runs along its rows can be multiplied without packing. */
+INLINE bool rows_are_words(Tensor t) {
+    return t.dtype == DTYPE_F32 || (HAS_PAIRS && t.cols % 2 == 0 && t.stride % 2 == 0);
+}
+
+INLINE Packed packed_in_place(Tensor t) {
+    return packed_matrix(t.data, t.dtype == DTYPE_F32 ? t.stride : t.stride / 2);
+}
+
 /* Both pad with zeros: rows to a multiple of LANES words, and the transpose to as many rows. */
 void pack(Packed to, Tensor from, Pairing pairing) PER_LEVEL(cpu_pack);
 void pack_transposed(Packed to, Tensor from, Pairing pairing) PER_LEVEL(cpu_pack_transposed);

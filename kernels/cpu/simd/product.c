@@ -30,6 +30,13 @@ INLINE void product_tile(const Place *at, TileShape shape) {
 
 TILE_KERNELS(tile_kernels, Place, product_tile);
 
+INLINE void look_ahead(Lookahead *ahead) {
+    Prefetch *item = ahead->items;
+    while (!item->lines)
+        if (++item == ahead->items + COUNT_OF(ahead->items)) return;
+    prefetch_lines(item, ahead->lines_per_tile);
+}
+
 void multiply(const Product *product) {
     Tensor out = product->out;
     Place at = {.product = product};
@@ -37,6 +44,7 @@ void multiply(const Product *product) {
         int64_t cols = min_i64(TILE_COLS, out.cols - at.col);
         for (at.row = 0; at.row < out.rows; at.row += TILE_ROWS) {
             at.rows = min_i64(TILE_ROWS, out.rows - at.row);
+            look_ahead(product->ahead);
             TILE_KERNEL(tile_kernels, product->pairs, at.rows, cols)(&at);
         }
     }

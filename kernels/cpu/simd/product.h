@@ -2,6 +2,13 @@
 #pragma once
 
 #include "kernels/cpu/simd/pack.h"
+#include "kernels/cpu/simd/prefetch.h"
+
+/* Tensors to prefetch, in order. */
+typedef struct {
+    Prefetch items[3];
+    int lines_per_tile;
+} Lookahead;
 
 /* out = keep * out + a b. Rows of `out` and of `b` have room for whole vectors. */
 typedef struct {
@@ -14,6 +21,7 @@ typedef struct {
     int64_t b_stride;
     int64_t depth; /* in words */
     bool pairs;
+    Lookahead *ahead;
 } Product;
 
 void multiply(const Product *product) PER_LEVEL(cpu_multiply);

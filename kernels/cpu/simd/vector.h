@@ -15,7 +15,12 @@
 #include "base/floats.h"
 #include "base/tensor.h"
 
-#if defined(ISA_avx512bf16)
+#if defined(ISA_amx)
+#define LEVEL "amx"
+#define LANES 16
+#define HAS_PAIRS 1
+#define HAS_AMX 1
+#elif defined(ISA_avx512bf16)
 #define LEVEL "avx512bf16"
 #define LANES 16
 #define HAS_PAIRS 1
@@ -31,6 +36,9 @@
 #endif
 #ifndef HAS_PAIRS
 #define HAS_PAIRS 0
+#endif
+#ifndef HAS_AMX
+#define HAS_AMX 0
 #endif
 
 /* Follows a declaration, to give each level's copy a symbol of its own. */

@@ -56,7 +56,7 @@ INLINE void vec_transpose(Vec rows[LANES]) {
     }
 }
 
-#ifdef ISA_avx512bf16
+#if HAS_PAIRS
 INLINE Vec pairs_dot(Vec a, Vec b, Vec sum) {
     return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
 }
