@@ -1,0 +1,54 @@
+/* Measures what the cores can multiply when memory is no limit: all threads run independent chains
+ * of one instruction. Prints GFLOP/s as JSON, for each CPU level that has such an instruction. */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/threads.h"
+#include "kernels/cpu/features.h"
+
+#ifdef __x86_64__
+enum { CHAINS = 14, ROUNDS = 20 * 1000 * 1000, REPEATS = 5 };
+
+/* Registers 0 to 13 are the chains; 14 and 15 are the factors, which stay zero. */
+#define CHAIN_LOOP(name, instruction, reg)                                                         \
+    static void name(void *context, int64_t task, int thread) {                                    \
+        (void)context, (void)task, (void)thread;                                                   \
+        int64_t rounds = ROUNDS;                                                                   \
+        __asm__ volatile("vzeroall\n"                                                              \
+                         "1: .irp chain,0,1,2,3,4,5,6,7,8,9,10,11,12,13\n" instruction " %%" reg   \
+                         "14, %%" reg "15, %%" reg "\\chain\n"                                     \
+                         ".endr\n dec %0\n jnz 1b\n vzeroupper"                                    \
+                         : "+r"(rounds)::"cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5",     \
+                           "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13",     \
+                           "xmm14", "xmm15");                                                      \
+    }
+
+CHAIN_LOOP(run_avx2, "vfmadd231ps", "ymm")
+CHAIN_LOOP(run_avx512, "vfmadd231ps", "zmm")
+CHAIN_LOOP(run_avx512bf16, "vdpbf16ps", "zmm")
+
+static double best_gflops(ThreadPool *pool, PoolTask *loop, int flops_per_instruction) {
+    double flops = (double)pool_size(pool) * ROUNDS * CHAINS * flops_per_instruction, best = 0;
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        double start = clock_seconds();
+        pool_run(pool, pool_size(pool), loop, NULL);
+        double gflops = flops / (clock_seconds() - start) / 1e9;
+        if (gflops > best) best = gflops;
+    }
+    return best;
+}
+#endif
+
+int main(void) {
+    ThreadPool *pool = pool_create(threads_allowed());
+    printf("{\"threads\": %d", pool_size(pool));
+#ifdef __x86_64__
+    CpuFeatures has = cpu_features();
+    if (has.avx2) printf(", \"avx2\": %.1f", best_gflops(pool, run_avx2, 16));
+    if (has.avx512) printf(", \"avx512\": %.1f", best_gflops(pool, run_avx512, 32));
+    if (has.avx512bf16) printf(", \"avx512bf16\": %.1f", best_gflops(pool, run_avx512bf16, 64));
+#endif
+    puts("}");
+    pool_free(pool);
+    return 0;
+}
