@@ -1,13 +1,15 @@
-# make          builds ./finetune with what is installed, and says what is missing
-# make test     installs what is needed, builds and tests
+# make            builds ./finetune with what is installed, and says what is missing
+# make deps       installs what is missing
+# make demo       both, then fine-tunes a small model and shows its answers before and after
+# make test       both, then runs the tests
 #
-# BUILD=DIR keeps a configuration apart; CUDA=no and MPI=no leave those out; SANITIZE=yes adds ASan
-# and UBSan; CUDA_ARCHS picks the cards.
+# docs/building.md has the settings, and docs/testing.md the other tests and the linters.
 
 BUILD ?= build
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
+MAKEFLAGS += --no-print-directory --no-builtin-rules
 
 # Every core, but few enough for a shared login node. A -j on the command line wins.
 JOBS ?= $(shell n=$$(env -u OMP_NUM_THREADS nproc); echo $$((n < 8 ? n : 8)))
@@ -15,17 +17,40 @@ ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(JOBS)
 endif
 
+.PHONY: all deps demo clean
+
+# These goals change what the next one would find, so each goal beside them gets a make of its own.
+SEQUENTIAL_GOALS := clean deps demo lint test test-sanitized test-long
+ifneq ($(and $(word 2,$(MAKECMDGOALS)),$(filter $(SEQUENTIAL_GOALS),$(MAKECMDGOALS))),)
+
+.PHONY: $(MAKECMDGOALS) one-by-one
+$(MAKECMDGOALS): one-by-one ; @:
+one-by-one:
+	@$(foreach goal,$(MAKECMDGOALS),$(MAKE) $(goal) &&) true
+
+else
+
 include mk/toolkits.mk
 include mk/build.mk
 include mk/tests.mk
--include mk/cudasim.mk
--include mk/gpu-check.mk
+include mk/lint.mk
+include mk/cudasim.mk
+include mk/gpu-check.mk
+-include mk/bench.mk
 
-.PHONY: all deps clean
 all: finetune
+	@$(FIND_LIBRARIES) report
 
 deps:
-	@scripts/deps
+	@$(INSTALL) build feature test
+
+# The GPU code takes minutes to compile, which a first look without a GPU is spared.
+demo:
+	@$(INSTALL) build feature
+	@$(MAKE) $(if $(HAVE_GPU)$(CUDA)$(wildcard $(BUILD)/finetune),,CUDA=no BUILD=$(BUILD)/no-cuda)
+	@demo/run
 
 clean:
 	rm -rf $(BUILD) finetune
+
+endif

@@ -9,8 +9,8 @@ endif
 
 INCLUDES := -I. -D_GNU_SOURCE $(PACKAGE_CFLAGS) $(CUDA_CFLAGS) $(MPI_CFLAGS)
 ALL_CFLAGS := -std=c11 $(OPTIMIZE) $(WARNINGS) $(SANITIZERS) $(INCLUDES) $(CFLAGS)
-ALL_LIBS := $(SANITIZERS) $(LDFLAGS) -Wl,--as-needed $(PACKAGE_LIBS) $(CUDA_LIBS) $(MPI_LIBS) \
-            -lm -ldl -pthread
+FOUND_LIBS := $(CUDA_LIBS) $(MPI_LIBS) $(PACKAGE_LIBS)
+ALL_LIBS = $(SANITIZERS) $(LDFLAGS) -Wl,--as-needed $(FOUND_LIBS) $(LOCAL_LIBS) -lm -ldl -pthread
 
 # Machine code for each card, and PTX for newer cards and for the simulator.
 CUDA_ARCHS ?= 80 86 89 90a
@@ -18,8 +18,11 @@ GENCODE := $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(if $(filter 8%,$
            -gencode arch=compute_80,code=compute_80
 NVCC_FLAGS := -std=c++17 -O3 -lineinfo --no-compress -cudart shared $(GENCODE) -I. -DHAVE_CUDA \
               -Xcompiler -Wall,-Wextra,-fPIC $(if $(WERROR),-Werror all-warnings)
+ifneq ($(NVCC_NEEDS_CCBIN)$(filter-out default,$(origin CXX)),)
+NVCC_FLAGS += -ccbin $(CXX)
+endif
 
-LAYERS := $(wildcard base data kernels models engine)
+LAYERS := base data kernels models engine
 C_SOURCES := $(filter-out engine/main.c,$(shell find $(LAYERS) -name '*.c'))
 ifdef HAVE_CUDA
 C_SOURCES := $(filter-out kernels/no_cuda.c,$(C_SOURCES))
@@ -30,14 +33,22 @@ endif
 OBJECTS := $(patsubst %,$(BUILD)/%.o,$(CUDA_SOURCES) $(C_SOURCES))
 LIBRARY := $(BUILD)/libfinetune.a
 
--include kernels/cpu/flags.mk
+include kernels/cpu/flags.mk
 
 # $(call remember,FILE,TEXT) touches FILE only when TEXT is new, so a changed flag or a newly
 # installed library rebuilds what it affects.
 remember = $(shell mkdir -p $(BUILD); echo '$(2)' | cmp -s - $(1) || echo '$(2)' >$(1))$(1)
 C_SETTINGS := $(call remember,$(BUILD)/c.settings,$(CC) $(ALL_CFLAGS))
 CUDA_SETTINGS := $(call remember,$(BUILD)/cuda.settings,$(NVCC) $(NVCC_FLAGS))
-LINK_SETTINGS := $(call remember,$(BUILD)/link.settings,$(OBJECTS) $(ALL_LIBS))
+LINK_SETTINGS := $(call remember,$(BUILD)/link.settings,$(OBJECTS) $(LDFLAGS) $(FOUND_LIBS) $(LOCAL_LIBRARY_DIRS))
+
+# Every object waits for its settings, so this is said before anything is compiled.
+ifdef MISSING
+.PHONY: libraries
+$(C_SETTINGS) $(CUDA_SETTINGS): libraries
+libraries:
+	@$(FIND_LIBRARIES) report >&2; false
+endif
 
 $(BUILD)/%.c.o: %.c $(C_SETTINGS)
 	@mkdir -p $(@D)
@@ -57,7 +68,11 @@ $(BUILD)/finetune: $(BUILD)/engine/main.c.o $(LIBRARY)
 	@echo "LINK  $@"
 	@$(CC) $^ $(ALL_LIBS) -o $@
 
-finetune: $(BUILD)/finetune
-	@cp -f $< $@
+# It follows whichever BUILD was made last. A running program keeps the file that it started from.
+finetune: $(BUILD)/finetune always
+	@cmp -s $< $@ || cp --remove-destination $< $@
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+.PHONY: always
+always:
+
+-include $(shell find $(addprefix $(BUILD)/,$(LAYERS) tests cudasim) -name '*.d' 2>/dev/null)

@@ -5,7 +5,7 @@
 TEST_GROUPS := unit kernels engine
 TEST_SOURCES := $(wildcard $(TEST_GROUPS:%=tests/%/test_*.c))
 TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
-TEST_LIBS = $(shell pkg-config --libs cmocka)
+$(BUILD)/tests/%.c.o: FILE_CFLAGS += $(TEST_CFLAGS)
 
 helpers_of = $(patsubst %,$(BUILD)/%.o,$(filter-out $(1)test_%,$(wildcard $(1)*.c)))
 
@@ -15,12 +15,24 @@ $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/%.c.o $$(call helpers_of,$$(dir $$*)) \
 	@echo "LINK  $@"
 	@$(CC) $^ $(TEST_LIBS) $(ALL_LIBS) -o $@
 
-.PHONY: test-programs
+.PHONY: test-programs test test-sanitized test-long test-built test-sanitized-built test-long-built
 test-programs: $(TEST_PROGRAMS)
 
-.PHONY: test run-tests
-test: deps
-	@$(MAKE) --no-print-directory run-tests
+RUN_TESTS = BUILD=$(BUILD) JOBS=$(JOBS) MPI_BIN=$(MPI_BIN) HAVE_CUDA=$(HAVE_CUDA) \
+            HAVE_GPU=$(HAVE_GPU) scripts/run-tests
 
-run-tests: finetune test-programs
-	@BUILD=$(BUILD) scripts/run-tests host
+# A second make does the work, because only that one can see what has just been installed.
+test test-long: deps
+	@$(MAKE) $@-built
+
+test-sanitized: deps
+	@$(MAKE) $@-built SANITIZE=yes CUDA=no BUILD=$(BUILD)/sanitized OPTIMIZE='-O1 -g1'
+
+test-built: all test-programs $(if $(HAVE_CUDA),cudasim)
+	@$(RUN_TESTS) cuda host simulator scripts
+
+test-sanitized-built: $(BUILD)/finetune test-programs
+	@$(RUN_TESTS) host
+
+test-long-built: all $(if $(HAVE_CUDA),cudasim)
+	@TEST_SECONDS=$(or $(TEST_SECONDS),7200) $(RUN_TESTS) long

@@ -1,24 +1,32 @@
-# Finds the libraries. Sets HAVE_CUDA, HAVE_NCCL and HAVE_MPI, and each one's flags.
+# Asks scripts/find-libraries on every run, so that a new library is noticed. It sets HAVE_CUDA,
+# HAVE_NCCL, HAVE_MPI and HAVE_GPU, the flags of CUDA, MPI, PACKAGE and TEST, and MISSING.
 
-PACKAGES := json-c libpcre2-8 libutf8proc libcurl libcrypto
-PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
-PACKAGE_LIBS := $(shell pkg-config --libs $(PACKAGES))
+define newline
 
-CUDA_HOME ?= /usr/local/cuda
+
+endef
+
+# Variables from the command line do not reach $(shell) by themselves.
+HINTS := CC CUDA MPI CUDA_HOME NCCL_HOME CUDNN_PATH CUDNN_ROOT_DIR MPI_HOME PKG_CONFIG_PATH
+WITH_HINTS := $(foreach hint,$(HINTS),$(hint)='$($(hint))')
+FIND_LIBRARIES := $(WITH_HINTS) scripts/find-libraries
+INSTALL := $(WITH_HINTS) scripts/deps
+$(eval $(subst |,$(newline),$(shell $(FIND_LIBRARIES) variables)))
+
+# A compiler or a linter may have come from conda-forge too.
+ifneq ($(wildcard .deps/bin),)
+export PATH := $(PATH):$(CURDIR)/.deps/bin
+endif
+
 NVCC := $(CUDA_HOME)/bin/nvcc
-ifneq ($(CUDA),no)
-HAVE_CUDA := $(if $(wildcard $(NVCC)),yes)
-endif
 ifdef HAVE_CUDA
-HAVE_NCCL := yes
-CUDA_CFLAGS := -DHAVE_CUDA -DHAVE_NCCL -isystem $(CUDA_HOME)/include
-CUDA_LIBS := -L$(CUDA_HOME)/lib64 -Wl,-rpath,$(CUDA_HOME)/lib64 -lcudart -lcublasLt -lnccl -lstdc++
-endif
-
-ifneq ($(MPI),no)
-HAVE_MPI := $(shell command -v mpicc >/dev/null && echo yes)
+override CUDA_CFLAGS := -DHAVE_CUDA$(if $(HAVE_NCCL), -DHAVE_NCCL) $(CUDA_CFLAGS)
 endif
 ifdef HAVE_MPI
-MPI_CFLAGS := -DHAVE_MPI $(patsubst -I%,-isystem %,$(shell mpicc --showme:compile))
-MPI_LIBS := $(shell mpicc --showme:link)
+override MPI_CFLAGS := -DHAVE_MPI $(MPI_CFLAGS)
 endif
+
+# Each program finds .deps from its own folder, and so does the copy at the top of the checkout.
+way_to = $$ORIGIN/$(shell realpath -m --relative-to=$(@D) $(1)):$$ORIGIN/$(1)
+LOCAL_LIBS = $(foreach dir,$(LOCAL_LIBRARY_DIRS),-L$(dir) \
+             -Wl,-rpath,'$(call way_to,$(dir))',-rpath-link,$(dir),--enable-new-dtags)

@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Everything that the build, the tests and the linters need, and each one's name in three package
+# systems. Sourced by find-libraries and deps.
+
+# Kinds: build (no binary without it), feature (the rest builds without it), test and lint.
+# A test of `pc` asks pkg-config, `run` looks on PATH, and `own` is find-libraries' own search.
+needs() {
+    cat <<'TABLE'
+cc              build   own     build-essential             gcc,gxx             gcc,gcc-c++
+pkg-config      build   run     pkg-config                  pkg-config          pkgconf-pkg-config
+json-c          build   pc:0.14 libjson-c-dev               json-c              json-c-devel
+libpcre2-8      build   pc:10   libpcre2-dev                pcre2               pcre2-devel
+libutf8proc     build   pc:2    libutf8proc-dev             libutf8proc         utf8proc-devel
+libcurl         build   pc:7.62 libcurl4-openssl-dev,ca-certificates libcurl    libcurl-devel
+libcrypto       build   pc:1.1  libssl-dev                  openssl             openssl-devel
+libxxhash       build   pc:0.8  libxxhash-dev               xxhash              xxhash-devel
+mpi             feature own     libopenmpi-dev,openmpi-bin  openmpi             openmpi-devel
+cuda            feature own     -  cuda-nvcc-impl,cuda-cudart-dev,libcublas-dev cuda-toolkit
+nccl            feature own     -                           nccl                libnccl-devel
+cmocka          test    pc:1.1  libcmocka-dev               cmocka              libcmocka-devel
+clang-format-14 lint    run     clang-format-14             clang-format-14     -
+clang-tidy-14   lint    run     clang-tidy-14               -                   -
+shellcheck      lint    run     shellcheck                  shellcheck          ShellCheck
+venv            lint    own     python3-venv                python              python3
+TABLE
+}
