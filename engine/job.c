@@ -110,7 +110,8 @@ bool job_start_engine(Job *job, Layout wanted, const Json *earlier, Error *err) 
     const Model *model = job->base.model;
     job->dev = placement_open_device(cluster, job->config, pool_size(job->pool), err);
     if (!job->dev) return false;
-    if (cluster->size > 1 && wanted.trains) { /* first, so that the plan sees NCCL's memory gone */
+    /* First, so that the plan sees NCCL's memory gone. */
+    if (wanted.trains && (cluster->size > 1 || job->config->zero_stage)) {
         job->collectives = collectives_open(cluster, job->dev, err);
         if (!job->collectives) return false;
     }

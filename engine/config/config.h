@@ -50,7 +50,8 @@ typedef struct {
 
     DeviceChoice device;
     Switch bf16, gradient_checkpointing;
-    int kernels; /* a KernelSource */
+    int zero_stage; /* 0 for auto, else the stage plus one */
+    int kernels;    /* a KernelSource */
     const char *cpu_isa;
     int64_t num_gpus, num_threads;
 

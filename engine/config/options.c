@@ -103,6 +103,7 @@ const Option options[] = {
     {OPTION(gradient_checkpointing, SWITCH, "auto",
             "Recompute each block in the backward pass; auto if memory demands it."),
      .alias = "activation_checkpointing"},
+    {OPTION(zero_stage, CHOICE, "auto", "Every rank holds the whole model."), .choices = "auto|0"},
     {OPTION(kernels, CHOICE, "auto", "GPU products: ours, cuBLASLt's, or the faster."),
      .choices = "auto|own|vendor"},
     {OPTION(num_gpus, INTEGER, NULL, "With no launcher, start this many ranks on this host."),

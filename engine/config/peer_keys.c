@@ -67,7 +67,6 @@ const PeerKey peer_keys[] = {
     {"save_safetensors", "true", "models are always saved as safetensors"},
     {"use_cpu", "false", "set device to cpu"},
     {"use_peft", "false", FULL_ONLY},
-    {"zero_stage", "0|auto", FULL_ONLY},
 };
 
 const size_t peer_key_count = COUNT_OF(peer_keys);
