@@ -2,7 +2,7 @@
 # cuBLASLt and NCCL. It is optimised and unsanitised whatever the build, since tests wait for it.
 
 SIM := $(BUILD)/cudasim
-SIM_SOURCES := $(wildcard $(addprefix tests/cudasim/,api/*.c gpu/*.c ptx/*.c sm/*.c)) \
+SIM_SOURCES := $(wildcard $(addprefix tests/cudasim/,cudart/*.c cublaslt/*.c nccl/*.c gpu/*.c ptx/*.c sm/*.c)) \
                base/alloc.c base/error.c base/floats.c
 SIM_OBJECTS := $(SIM_SOURCES:%=$(SIM)/%.o)
 SIM_CFLAGS := -std=c11 -O3 -g1 -fPIC -fno-semantic-interposition -fno-strict-aliasing \
@@ -25,10 +25,10 @@ $(SIM)/%.c.o: %.c $(SIM_SETTINGS)
 $(SIM)/tests/cudasim/sm/matrix.c.o: FILE_CFLAGS := -ffp-contract=fast
 
 # Programs ask for each symbol at its own library's version.
-$(SIM)/lib/libcudasim.so: $(SIM_OBJECTS) tests/cudasim/api/exports.map
+$(SIM)/lib/libcudasim.so: $(SIM_OBJECTS) tests/cudasim/exports.map
 	@mkdir -p $(@D)
 	@echo "LINK  $@"
-	@sed 's/MAJOR/$(CUDA_MAJOR)/' tests/cudasim/api/exports.map >$(SIM)/exports.map
+	@sed 's/MAJOR/$(CUDA_MAJOR)/' tests/cudasim/exports.map >$(SIM)/exports.map
 	@$(CC) -shared $(SIM_OBJECTS) -Wl,--version-script=$(SIM)/exports.map,-z,defs \
 	    -lm -ldl -lrt -pthread -o $@
 	@for name in libcudart.so.$(CUDA_MAJOR) libcublasLt.so.$(CUDA_MAJOR) libnccl.so.2; do \

@@ -21,8 +21,8 @@ static const Profile profiles[] = {
 const Profile *machine_profile(void) {
     static const Profile *chosen;
     if (chosen) return chosen;
-    const char *key = getenv("CUDASIM_GPU");
-    if (!key || !*key) return chosen = &profiles[0];
+    const char *key = sim_text_setting("CUDASIM_GPU");
+    if (!key) return chosen = &profiles[0];
     for (size_t i = 0; i < COUNT_OF(profiles); i++)
         if (strcmp(key, profiles[i].key) == 0) return chosen = &profiles[i];
     sim_fault("CUDASIM_GPU is \"%s\"; use a100, l4, l40s or h100", key);
@@ -76,9 +76,36 @@ int machine_physical_gpu(int device) {
     return device >= 0 && device < list_visible(physical) ? physical[device] : -1;
 }
 
-int64_t sim_setting(const char *name, int64_t otherwise) {
+const char *read_place(Place *place, const char *text, const char *variable) {
+    char *end;
+    place->rank = (int)strtol(text, &end, 10);
+    place->size = end > text && *end == '/' ? (int)strtol(end + 1, &end, 10) : 0;
+    if (place->rank < 0 || place->rank >= place->size || (*end && *end != ','))
+        sim_fault("%s has \"%s\"; it takes RANK/SIZE, such as 0/16", variable, text);
+    return end;
+}
+
+Place machine_played_rank(void) {
+    static Place played = {.size = -1};
+    if (played.size >= 0) return played;
+    const char *text = sim_text_setting("CUDASIM_FULL_SIZE");
+    played.size = 0;
+    if (text) read_place(&played, text, "CUDASIM_FULL_SIZE");
+    return played;
+}
+
+bool machine_is_full_size(void) {
+    return machine_played_rank().size > 0;
+}
+
+const char *sim_text_setting(const char *name) {
     const char *text = getenv(name);
-    if (!text || !*text) return otherwise;
+    return text && *text ? text : NULL;
+}
+
+int64_t sim_setting(const char *name, int64_t otherwise) {
+    const char *text = sim_text_setting(name);
+    if (!text) return otherwise;
     char *end;
     int64_t value = strtoll(text, &end, 10);
     if (*end || value < 0) sim_fault("%s is \"%s\"; it takes a whole number", name, text);

@@ -36,6 +36,18 @@ int machine_visible_gpus(void);
 int machine_physical_gpu(int device);
 void machine_uuid(int physical_gpu, uint8_t uuid[16]);
 
+typedef struct {
+    int rank, size;
+} Place;
+
+/* Reads RANK/SIZE from a variable's text, and returns what follows. */
+const char *read_place(Place *place, const char *text, const char *variable);
+/* A size of 0 unless in full-size mode. */
+Place machine_played_rank(void);
+bool machine_is_full_size(void);
+
+/* NULL for a variable that is unset or empty. */
+const char *sim_text_setting(const char *name);
 /* A whole number from the environment. */
 int64_t sim_setting(const char *name, int64_t otherwise);
 

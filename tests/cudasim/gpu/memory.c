@@ -13,13 +13,7 @@ enum {
     SKEW_BYTES = 256,    /* cudaMalloc promises no more alignment than this */
 };
 
-typedef struct {
-    Allocation *allocation;
-    size_t page;
-} TouchedPage;
-
 static VECTOR(Allocation *) allocations;
-static VECTOR(TouchedPage) touched;
 static struct sigaction earlier_segv;
 
 const char *access_name(Access access) {
@@ -48,12 +42,17 @@ static size_t page_count(size_t bytes) {
 static void *map(size_t bytes, int protection) {
     void *start = mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) sim_fault("this host cannot map %zu bytes", bytes);
+    if (machine_is_full_size()) madvise(start, bytes, MADV_NOHUGEPAGE);
     return start;
 }
 
-/* data, flags, readers and writers share one mapping. */
+/* In full-size mode the device works on pinned memory itself, not on a copy. */
+static bool is_mirrored(const Allocation *allocation) {
+    return allocation->kind != ALLOCATION_DEVICE && !machine_is_full_size();
+}
+
 static size_t backing_bytes(const Allocation *allocation) {
-    const size_t per_byte = allocation->kind == ALLOCATION_DEVICE ? 2 : 2 + 2 * sizeof(uint32_t);
+    const size_t per_byte = is_mirrored(allocation) ? 2 + 2 * sizeof(uint32_t) : 2;
     return page_count(allocation->size) * PAGE_BYTES * per_byte;
 }
 
@@ -62,15 +61,19 @@ Allocation *memory_allocate(AllocationKind kind, int device, size_t bytes, void 
     Allocation *allocation = NEW(Allocation);
     *allocation = (Allocation){.base = host, .size = bytes, .kind = kind, .device = device};
     allocation->pages = NEW_ARRAY(Page, page_count(bytes));
-    allocation->data = map(backing_bytes(allocation), PROT_READ | PROT_WRITE);
-    allocation->flags = allocation->data + padded;
+    allocation->data = allocation->backing = map(backing_bytes(allocation), PROT_READ | PROT_WRITE);
+    allocation->flags = allocation->backing + padded;
     if (kind == ALLOCATION_DEVICE) {
         allocation->base = (uint8_t *)map(bytes + GAP_BYTES, PROT_NONE) + SKEW_BYTES;
         catch_host_access();
-    } else {
-        if (!host) allocation->base = map(bytes + GAP_BYTES, PROT_READ | PROT_WRITE);
+    } else if (!host) {
+        allocation->base = map(bytes + GAP_BYTES, PROT_READ | PROT_WRITE);
+    }
+    if (is_mirrored(allocation)) {
         allocation->readers = (uint32_t *)(allocation->flags + padded);
         allocation->writers = allocation->readers + padded;
+    } else if (kind != ALLOCATION_DEVICE) {
+        allocation->data = allocation->base;
     }
     vector_push(&allocations, allocation);
     return allocation;
@@ -83,7 +86,7 @@ void memory_free(Allocation *allocation) {
     /* A device address stays reserved, so a use after free meets no newer allocation. */
     if (allocation->kind == ALLOCATION_PINNED)
         munmap(allocation->base, allocation->size + GAP_BYTES);
-    munmap(allocation->data, backing_bytes(allocation));
+    munmap(allocation->backing, backing_bytes(allocation));
     free(allocation->pages);
     free(allocation);
 }
@@ -104,14 +107,35 @@ size_t memory_used_bytes(int device) {
     return used;
 }
 
-static size_t bytes_in_page(const Allocation *allocation, size_t page) {
-    return (size_t)min_i64(PAGE_BYTES, (int64_t)(allocation->size - page * PAGE_BYTES));
+size_t memory_pinned_bytes(void) {
+    size_t used = 0;
+    for (size_t i = 0; i < allocations.count; i++)
+        if (allocations.items[i]->kind != ALLOCATION_DEVICE) used += allocations.items[i]->size;
+    return used;
+}
+
+/* How many of the bytes from `at` to `end` are in the first one's page. */
+static size_t bytes_in_page(size_t at, size_t end) {
+    return (size_t)min_i64((int64_t)(end - at), (int64_t)(PAGE_BYTES - at % PAGE_BYTES));
+}
+
+static void blank(Allocation *allocation, size_t at, size_t bytes) {
+    if (allocation->kind == ALLOCATION_DEVICE)
+        memset(allocation->data + at, machine_is_full_size() ? 0 : POISON, bytes);
+}
+
+static void forget_page(Allocation *allocation, size_t page, bool unusable) {
+    if (allocation->pages[page].ready && machine_is_full_size()) {
+        madvise(allocation->backing + page * PAGE_BYTES, PAGE_BYTES, MADV_DONTNEED);
+        madvise(allocation->flags + page * PAGE_BYTES, PAGE_BYTES, MADV_DONTNEED);
+    }
+    allocation->pages[page] = (Page){.unusable = unusable};
 }
 
 static void make_ready(Allocation *allocation, size_t page) {
     if (allocation->pages[page].ready) return;
-    const size_t start = page * PAGE_BYTES, inside = bytes_in_page(allocation, page);
-    if (allocation->kind == ALLOCATION_DEVICE) memset(allocation->data + start, POISON, PAGE_BYTES);
+    const size_t start = page * PAGE_BYTES, inside = bytes_in_page(start, allocation->size);
+    blank(allocation, start, PAGE_BYTES);
     memset(allocation->flags + start, allocation->pages[page].unusable ? FLAG_UNUSABLE : 0, inside);
     memset(allocation->flags + start + inside, FLAG_UNUSABLE, PAGE_BYTES - inside);
     allocation->pages[page].ready = true;
@@ -131,13 +155,13 @@ void memory_mark(void *start, size_t bytes, bool usable) {
         sim_fault("cudasim_mark: %zu bytes at %p pass the end of their allocation", bytes, start);
     for (const size_t end = at + bytes; at < end;) {
         const size_t page = at / PAGE_BYTES;
-        const size_t count = (size_t)min_i64((int64_t)(end - at), PAGE_BYTES - at % PAGE_BYTES);
+        const size_t count = bytes_in_page(at, end);
         if (count == PAGE_BYTES) {
-            allocation->pages[page] = (Page){.unusable = !usable};
+            forget_page(allocation, page, !usable);
         } else {
             make_ready(allocation, page);
             memset(allocation->flags + at, usable ? 0 : FLAG_UNUSABLE, count);
-            if (allocation->kind == ALLOCATION_DEVICE) memset(allocation->data + at, POISON, count);
+            blank(allocation, at, count);
         }
         at += count;
     }
@@ -170,67 +194,73 @@ void memory_fault(uint64_t address, size_t bytes, Access access) {
         verb, bytes, (unsigned long long)address);
 }
 
-static Allocation *find_whole(uint64_t address, size_t bytes, Access access) {
+Allocation *memory_find_whole(uint64_t address, size_t bytes, Access access) {
     Allocation *allocation = memory_find(address);
     if (!allocation || bytes > allocation->size - (address - (uintptr_t)allocation->base))
         memory_fault(address, bytes, access);
     return allocation;
 }
 
-static void record_use(Allocation *allocation, size_t offset, size_t bytes, Access access) {
+void memory_record_use(Allocation *allocation, size_t offset, size_t bytes, Access access) {
     operation_uses(allocation, offset, bytes, access);
     if (allocation->readers) pinned_hold(allocation, offset, bytes, access);
 }
 
-uint8_t *memory_range(const void *start, size_t bytes, Access access) {
-    Allocation *allocation = find_whole((uintptr_t)start, bytes, access);
-    const size_t offset = (size_t)((const uint8_t *)start - allocation->base);
-    for (size_t page = offset / PAGE_BYTES; page < page_count(offset + bytes); page++)
-        make_ready(allocation, page);
-    if (memchr(allocation->flags + offset, FLAG_UNUSABLE, bytes))
-        memory_fault((uintptr_t)start, bytes, access);
-    if (allocation->readers) pinned_fetch(allocation, offset, bytes);
-    record_use(allocation, offset, bytes, access);
-    return allocation->data + offset;
-}
-
-Allocation *memory_for_kernel(uint64_t address, size_t bytes, Access access) {
-    Allocation *allocation = find_whole(address, bytes, access);
-    if (allocation->device != ANY_DEVICE && allocation->device != operation_device())
-        sim_fault("a kernel on device %d uses memory of device %d", operation_device(),
-                  allocation->device);
+/* Checks that every byte of a range is usable, and gives its offset. */
+static Allocation *find_usable(size_t *offset, const void *start, size_t bytes, Access access) {
+    Allocation *allocation = memory_find_whole((uintptr_t)start, bytes, access);
+    *offset = (size_t)((const uint8_t *)start - allocation->base);
+    for (size_t at = *offset, end = at + bytes, count; at < end; at += count) {
+        const Page *page = &allocation->pages[at / PAGE_BYTES];
+        count = bytes_in_page(at, end);
+        if (page->ready ? memchr(allocation->flags + at, FLAG_UNUSABLE, count) != NULL
+                        : page->unusable)
+            memory_fault((uintptr_t)start, bytes, access);
+    }
     return allocation;
 }
 
-void memory_touch_page(Allocation *allocation, size_t page) {
+uint8_t *memory_range(const void *start, size_t bytes, Access access) {
+    size_t offset;
+    Allocation *allocation = find_usable(&offset, start, bytes, access);
+    for (size_t page = offset / PAGE_BYTES; page < page_count(offset + bytes); page++)
+        make_ready(allocation, page);
+    if (allocation->readers) pinned_fetch(allocation, offset, bytes);
+    memory_record_use(allocation, offset, bytes, access);
+    return allocation->data + offset;
+}
+
+void memory_skip_range(const void *start, size_t bytes, Access access) {
+    size_t offset;
+    Allocation *allocation = find_usable(&offset, start, bytes, access);
+    memory_record_use(allocation, offset, bytes, access);
+    if (access == ACCESS_READ) return;
+    for (size_t at = offset, end = at + bytes, count; at < end; at += count) {
+        count = bytes_in_page(at, end);
+        if (allocation->pages[at / PAGE_BYTES].ready) blank(allocation, at, count);
+    }
+}
+
+void memory_check_host_use(const void *start, size_t bytes, Access access) {
+    if (!memory_find((uintptr_t)start)) return;
+    size_t offset;
+    Allocation *allocation = find_usable(&offset, start, bytes, access);
+    if (allocation->kind == ALLOCATION_DEVICE)
+        sim_fault("the host touched device memory at %p", start);
+    host_uses(allocation, offset, bytes, access);
+}
+
+void memory_open_page(Allocation *allocation, size_t page) {
+    const size_t start = page * PAGE_BYTES;
     make_ready(allocation, page);
     if (allocation->readers)
-        pinned_fetch(allocation, page * PAGE_BYTES, bytes_in_page(allocation, page));
-    allocation->pages[page].touched = true;
-    vector_push(&touched, (TouchedPage){allocation, page});
+        pinned_fetch(allocation, start, bytes_in_page(start, allocation->size));
 }
 
-/* How many bytes from the start have the first one's value. */
-static size_t run_length(const uint8_t *bytes, size_t limit) {
-    const uint64_t repeated = bytes[0] * 0x0101010101010101U;
-    size_t length = 0;
-    while (length + 8 <= limit && memcmp(bytes + length, &repeated, 8) == 0) length += 8;
-    while (length < limit && bytes[length] == bytes[0]) length++;
-    return length;
-}
-
-void memory_end_kernel(void) {
-    for (size_t i = 0; i < touched.count; i++) {
-        Allocation *allocation = touched.items[i].allocation;
-        const size_t page = touched.items[i].page, end = (page + 1) * PAGE_BYTES;
-        for (size_t at = page * PAGE_BYTES, length; at < end; at += length) {
-            length = run_length(allocation->flags + at, end - at);
-            const int access = allocation->flags[at] & ACCESS_UPDATE;
-            if (!access) continue;
-            record_use(allocation, at, length, (Access)access);
-            memset(allocation->flags + at, 0, length);
-        }
-        allocation->pages[page].touched = false;
-    }
-    touched.count = 0;
+void memory_close_page(Allocation *allocation, size_t page) {
+    static const uint8_t zeros[PAGE_BYTES];
+    const size_t start = page * PAGE_BYTES;
+    if (machine_is_full_size() && memcmp(allocation->flags + start, zeros, PAGE_BYTES) == 0 &&
+        memcmp(allocation->data + start, zeros, PAGE_BYTES) == 0)
+        forget_page(allocation, page, false);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "tests/cudasim/gpu/journal.h"
 #include "tests/cudasim/gpu/pinned.h"
 
 static Stream streams[STREAM_LIMIT];
@@ -55,8 +56,19 @@ const Clock *stream_clock(Stream *stream) {
     return &stream->clock;
 }
 
+static void trace(const Stream *stream, Operation operation) {
+    journal_trace(number_of(stream), &operation, &stream->clock, stream_count);
+}
+
+const Clock *stream_record(Stream *stream) {
+    stream_clock(stream);
+    trace(stream, (Operation){.kind = "record", .name = "cudaEventRecord"});
+    return &stream->clock;
+}
+
 void stream_wait(Stream *stream, const Clock *clock) {
     join(&stream->clock, clock);
+    trace(stream, (Operation){.kind = "wait", .name = "cudaStreamWaitEvent"});
 }
 
 static void retire_uses(Stream *stream) {
@@ -74,12 +86,15 @@ static void retire_uses(Stream *stream) {
 
 void host_wait(const Clock *clock) {
     join(&host, clock);
+    journal_trace(-1, &(Operation){.kind = "sync", .name = "the host"}, &host, stream_count);
     for (int i = 0; i < stream_count; i++) retire_uses(&streams[i]);
 }
 
 void host_wait_for_device(int device) {
+    Clock all = {0};
     for (int i = 0; i < stream_count; i++)
-        if (device == ANY_DEVICE || streams[i].device == device) host_wait(&streams[i].clock);
+        if (device == ANY_DEVICE || streams[i].device == device) join(&all, &streams[i].clock);
+    host_wait(&all);
 }
 
 bool host_has_seen(const Clock *clock) {
@@ -88,32 +103,47 @@ bool host_has_seen(const Clock *clock) {
     return true;
 }
 
-void operation_begin(Stream *stream, const char *name) {
-    stream_clock(stream);
-    stream->clock.done[number_of(stream)]++;
-    stream->polled = false;
-    running = stream;
-    fault_operation = name;
-}
-
-static void check_against(const Stream *other, const Use *use) {
-    const uint32_t awaited = running->clock.done[number_of(other)];
+/* The latest use on another stream that `clock` does not wait for and that `use` conflicts with. */
+static const Use *conflict_on(const Stream *other, const Clock *clock, const Use *use) {
+    const uint32_t awaited = clock->done[number_of(other)];
     for (size_t i = other->uses.count; i-- > 0 && other->uses.items[i].operation > awaited;) {
         const Use *old = &other->uses.items[i];
         if (old->allocation == use->allocation && ((old->access | use->access) & ACCESS_WRITE) &&
             old->offset < use->offset + use->bytes && use->offset < old->offset + old->bytes)
-            sim_fault("race between streams: a %s on stream %d does not wait for a %s on stream %d "
-                      "by %s (offset %zu of an allocation of %zu bytes)",
-                      access_name(use->access), number_of(running), access_name(old->access),
-                      number_of(other), old->name,
-                      old->offset > use->offset ? old->offset : use->offset, use->allocation->size);
+            return old;
     }
+    return NULL;
+}
+
+static void check_order(const Clock *clock, const Use *use) {
+    for (int i = 0; i < stream_count; i++) {
+        const Use *old = conflict_on(&streams[i], clock, use);
+        if (!old) continue;
+        sim_fault("race %s: this %s does not wait for a %s on stream %d by %s (offset %zu of an "
+                  "allocation of %zu bytes)",
+                  clock == &host ? "with the host" : "between streams", access_name(use->access),
+                  access_name(old->access), i, old->name,
+                  old->offset > use->offset ? old->offset : use->offset, use->allocation->size);
+    }
+}
+
+void host_uses(Allocation *allocation, size_t offset, size_t bytes, Access access) {
+    check_order(&host, &(Use){allocation, offset, bytes, access, 0, "the host"});
+}
+
+void operation_begin(Stream *stream, Operation operation) {
+    stream_clock(stream);
+    stream->clock.done[number_of(stream)]++;
+    stream->polled = false;
+    running = stream;
+    fault_operation = operation.name;
+    trace(stream, operation);
 }
 
 void operation_uses(Allocation *allocation, size_t offset, size_t bytes, Access access) {
     const uint32_t operation = running->clock.done[number_of(running)];
     const Use use = {allocation, offset, bytes, access, operation, fault_operation};
-    for (int i = 0; i < stream_count; i++) check_against(&streams[i], &use);
+    check_order(&running->clock, &use);
 
     Use *last = running->uses.count ? &running->uses.items[running->uses.count - 1] : NULL;
     if (last && last->operation == operation && last->allocation == allocation &&

@@ -23,6 +23,13 @@ typedef struct {
     const char *name;
 } Use;
 
+/* As the trace shows it. The name must last as long as the program. */
+typedef struct {
+    const char *kind, *name;
+    size_t bytes;
+    int ranks;
+} Operation;
+
 typedef struct CUstream_st {
     bool live, blocking, is_default;
     bool polled; /* since its last operation */
@@ -36,14 +43,17 @@ Stream *stream_default(int device);
 bool stream_is_live(const Stream *stream);
 /* All that work queued on the stream now would come after. */
 const Clock *stream_clock(Stream *stream);
+/* The same, for an event. */
+const Clock *stream_record(Stream *stream);
 void stream_wait(Stream *stream, const Clock *clock);
 
 void host_wait(const Clock *clock);
 void host_wait_for_device(int device); /* or ANY_DEVICE */
 bool host_has_seen(const Clock *clock);
+/* Faults if host code that uses these bytes now would race with an operation. */
+void host_uses(Allocation *allocation, size_t offset, size_t bytes, Access access);
 
-/* The name must outlive the program's next wait. */
-void operation_begin(Stream *stream, const char *name);
+void operation_begin(Stream *stream, Operation operation);
 void operation_uses(Allocation *allocation, size_t offset, size_t bytes, Access access);
 int operation_device(void);
 void operation_end(double ns);

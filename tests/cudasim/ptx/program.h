@@ -97,7 +97,8 @@ typedef struct {
     VECTOR(Parameter) parameters;
     size_t register_words, parameter_bytes, local_bytes;
     size_t static_shared_bytes, dynamic_shared_start;
-    int thread_limit; /* from __launch_bounds__, or 0 */
+    bool has_global_atomics; /* so its blocks may be handing data to each other */
+    int thread_limit;        /* from __launch_bounds__, or 0 */
 } Program;
 
 Program *program_decode(Module *module, const Function *entry);

@@ -81,6 +81,7 @@ static bool select_atomic(Decoder *decoder, const Statement *s) {
     add_operand(decoder, in, returns ? s->arguments[0].values[0] : NO_VALUE);
     for (int i = 0; i < 3; i++) add_operand(decoder, in, address[i].values[0]);
     set_address(in, s, address);
+    decoder->program->has_global_atomics |= in->space != SPACE_SHARED;
     in->outputs = 1;
     in->mode = (uint8_t)operation;
     return operation >= 0 && s->type_count == 1 && address[1].count == 1 &&

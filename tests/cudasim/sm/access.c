@@ -1,5 +1,6 @@
 /* Loads, stores, atomics and asynchronous copies. Each first finds and checks every lane's bytes,
  * then moves them. */
+#include "tests/cudasim/gpu/footprint.h"
 #include "tests/cudasim/ptx/actions.h"
 #include "tests/cudasim/ptx/numbers.h"
 #include "tests/cudasim/sm/block.h"
@@ -8,28 +9,6 @@
 static void check_alignment(uint64_t address, size_t bytes) {
     if (address & (bytes - 1))
         sim_fault("misaligned access of %zu bytes at 0x%llx", bytes, (unsigned long long)address);
-}
-
-INLINE void flag_bytes(uint8_t *flags, uint64_t address, size_t bytes, Access access) {
-    const uint64_t each_byte = 0x0101010101010101U;
-    uint64_t words[2] = {0, 0};
-    memcpy(words, flags, bytes);
-    if ((words[0] | words[1]) & FLAG_UNUSABLE * each_byte) memory_fault(address, bytes, access);
-    words[0] |= access * each_byte;
-    words[1] |= access * each_byte;
-    memcpy(flags, words, bytes);
-}
-
-/* Up to 16 bytes within one page. `recent` saves the lanes of a warp a search each. */
-INLINE uint8_t *global_bytes(Allocation **recent, uint64_t address, size_t bytes, Access access) {
-    if (!*recent || address - (uintptr_t)(*recent)->base >= (*recent)->size)
-        *recent = memory_for_kernel(address, bytes, access);
-    Allocation *allocation = *recent;
-    const size_t offset = address - (uintptr_t)allocation->base;
-    if (!allocation->pages[offset / PAGE_BYTES].touched)
-        memory_touch_page(allocation, offset / PAGE_BYTES);
-    flag_bytes(allocation->flags + offset, address, bytes, access);
-    return allocation->data + offset;
 }
 
 static uint8_t *within(uint8_t *start, size_t size, uint64_t offset, size_t bytes,
@@ -64,7 +43,7 @@ static uint8_t *bytes_in_space(Warp *warp, uint32_t lane, Space space, uint64_t 
                offsets[lane];
     }
     Allocation *recent = NULL;
-    return global_bytes(&recent, address, bytes, access);
+    return footprint_bytes(&recent, address, bytes, access);
 }
 
 uint8_t *generic_bytes(Warp *warp, uint32_t lane, uint64_t address, size_t bytes, Access access) {
@@ -79,7 +58,7 @@ INLINE void locate_global(uint8_t **places, const uint64_t *addresses, uint32_t 
     FOR_EACH_LANE(lane, lanes) {
         block.lane = lane;
         check_alignment(addresses[lane], bytes);
-        places[lane] = global_bytes(&recent, addresses[lane], bytes, access);
+        places[lane] = footprint_bytes(&recent, addresses[lane], bytes, access);
     }
 }
 
@@ -219,10 +198,10 @@ void copy_async(Warp *warp, const Instruction *in, uint32_t lanes) {
         if (read > bytes) sim_fault("cp.async of %u bytes has a source size of %u", bytes, read);
         if (read) check_alignment(source, bytes);
         if (read == 16) {
-            memcpy(to, global_bytes(&recent, source, 16, ACCESS_READ), 16);
+            memcpy(to, footprint_bytes(&recent, source, 16, ACCESS_READ), 16);
         } else {
             memset(to, 0, bytes);
-            if (read) memcpy(to, global_bytes(&recent, source, read, ACCESS_READ), read);
+            if (read) memcpy(to, footprint_bytes(&recent, source, read, ACCESS_READ), read);
         }
         warp->copies.items[warp->copies.count++] =
             (PendingCopy){offsets[lane], bytes, lane, warp->committed_groups[lane]};

@@ -70,7 +70,7 @@ typedef struct {
 
 extern Block block;
 
-/* Runs every block, and returns the simulated time in nanoseconds. */
+/* Runs every block, or in full-size mode the first and last. Returns simulated nanoseconds. */
 double grid_run(const Launch *launch);
 /* Runs until the warp ends, waits at a barrier, or has had its turn. */
 void warp_run(Warp *warp);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "tests/cudasim/gpu/footprint.h"
 #include "tests/cudasim/sm/block.h"
 #include "tests/cudasim/sm/shared.h"
 
@@ -91,7 +92,9 @@ static void start_warp(Warp *warp) {
     }
 }
 
-static void run_block(void) {
+/* A warp runs far ahead of those after it. Blocks take opposite orders, so that each warp is
+ * sometimes the early one when two of them race for global memory. */
+static void run_block(bool backward) {
     const Launch *launch = block.launch;
     block.instructions = 0;
     block.live_warps = ALL_LANES >> (WARP_LIMIT - block.warp_count);
@@ -102,7 +105,8 @@ static void run_block(void) {
                            : launch->program->static_shared_bytes);
     while (block.live_warps) {
         bool ran = false;
-        for (Warp *warp = block.warps; warp < block.warps + block.warp_count; warp++) {
+        for (uint32_t i = 0; i < block.warp_count; i++) {
+            Warp *warp = &block.warps[backward ? block.warp_count - 1 - i : i];
             if (!warp->alive || warp->barrier) continue;
             ran = true;
             warp_run(warp);
@@ -124,21 +128,25 @@ double grid_run(const Launch *launch) {
     for (uint32_t i = 0; i < block.warp_count; i++) prepare_warp(&block.warps[i], i);
     fault_print_place = print_place;
 
-    uint64_t total = 0, longest = 0;
-    for (uint64_t i = 0; i < volume(launch->grid); i++) {
+    const uint64_t blocks = volume(launch->grid);
+    const uint64_t stride = machine_is_full_size() && blocks > 1 ? blocks - 1 : 1;
+    uint64_t total = 0, longest = 0, ran = 0;
+    for (uint64_t i = 0; i < blocks; i += stride, ran++) {
         block.index = position_in(launch->grid, i);
-        run_block();
+        run_block(ran % 2);
+        if (!launch->program->has_global_atomics) footprint_end_block();
         total += block.instructions;
         if (block.instructions > longest) longest = block.instructions;
     }
 
     fault_print_place = NULL;
-    memory_end_kernel();
+    footprint_end_kernel();
     for (uint32_t i = 0; i < block.warp_count; i++) {
         free(block.warps[i].registers);
         free(block.warps[i].local);
     }
     /* As if an SM issued one warp instruction a cycle. */
     const Profile *card = machine_profile();
-    return LAUNCH_NS + fmax((double)longest, (double)total / card->sms) * 1e6 / card->clock_khz;
+    const double per_sm = (double)total / (double)ran * (double)blocks / card->sms;
+    return LAUNCH_NS + fmax((double)longest, per_sm) * 1e6 / card->clock_khz;
 }

@@ -1,4 +1,4 @@
-#include "tests/cudasim/api/exchange.h"
+#include "tests/cudasim/nccl/exchange.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -12,7 +12,7 @@
 
 #include "tests/cudasim/gpu/machine.h"
 
-enum { NAP_MS = 50, DEFAULT_PATIENCE_S = 300 };
+enum { NAPS_PER_S = 500, DEFAULT_PATIENCE_S = 300 };
 
 /* A rank is at most one round ahead of another, so two slots are enough. */
 struct Board {
@@ -38,13 +38,18 @@ static bool has_left(const Exchange *exchange, int rank) {
            fcntl(exchange->file, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
-bool exchange_join(Exchange *exchange, const char *name, int rank, int size) {
-    const size_t bytes = (size_t)size * sizeof(Board);
+static size_t file_bytes(const Exchange *exchange) {
+    return (size_t)exchange->size * (sizeof(Board) + (size_t)exchange->size * sizeof(Mailbox));
+}
+
+bool exchange_join(Exchange *exchange, const char *name) {
+    const size_t bytes = file_bytes(exchange);
+    const int rank = exchange->rank;
     struct flock lock = byte_of(rank);
     const int file = shm_open(name, O_RDWR | O_CREAT, 0600);
     if (file < 0 || ftruncate(file, (off_t)bytes) != 0) sim_fault("cannot create /dev/shm%s", name);
     if (fcntl(file, F_OFD_SETLK, &lock) != 0) sim_fault("two processes claim NCCL rank %d", rank);
-    *exchange = (Exchange){.file = file, .rank = rank, .size = size};
+    exchange->file = file;
     exchange->board = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (exchange->board == MAP_FAILED) sim_fault("cannot map /dev/shm%s", name);
     const bool joined = exchange_round(exchange, "", 0);
@@ -52,19 +57,28 @@ bool exchange_join(Exchange *exchange, const char *name, int rank, int size) {
     return joined;
 }
 
-static bool await_rank(Exchange *exchange, int rank) {
-    atomic_uint *posted = &exchange->board[rank].rounds_posted;
-    const struct timespec nap = {.tv_nsec = NAP_MS * 1000000L};
-    for (int64_t waited_ms = 0; atomic_load(posted) < exchange->round; waited_ms += NAP_MS) {
-        const bool left = has_left(exchange, rank);
-        exchange->lost_rank = rank;
-        if (exchange->aborted || left) return atomic_load(posted) >= exchange->round;
-        if (waited_ms > 1000 * sim_setting("CUDASIM_PATIENCE", DEFAULT_PATIENCE_S))
-            sim_fault("mismatched collective: rank %d waited %lld s for rank %d (CUDASIM_PATIENCE)",
-                      exchange->rank, (long long)waited_ms / 1000, rank);
-        syscall(SYS_futex, posted, FUTEX_WAIT, exchange->round - 1, &nap, NULL, 0);
-    }
+/* Wakes early when the rank posts a round after `seen`. */
+static bool nap(Exchange *exchange, int rank, int64_t naps, uint32_t seen) {
+    const struct timespec length = {.tv_nsec = 1000000000 / NAPS_PER_S};
+    const int64_t patience_s = sim_setting("CUDASIM_PATIENCE", DEFAULT_PATIENCE_S);
+    exchange->lost_rank = rank;
+    if (exchange->aborted || has_left(exchange, rank)) return false;
+    if (naps > patience_s * NAPS_PER_S)
+        sim_fault("NCCL deadlock: rank %d waited %lld s for rank %d (CUDASIM_PATIENCE)",
+                  exchange->rank, (long long)patience_s, rank);
+    syscall(SYS_futex, &exchange->board[rank].rounds_posted, FUTEX_WAIT, seen, &length, NULL, 0);
     return true;
+}
+
+bool exchange_nap(Exchange *exchange, int rank, int64_t naps) {
+    return naps == 0 || nap(exchange, rank, naps, exchange->board[rank].rounds_posted);
+}
+
+static bool await_rank(Exchange *exchange, int rank) {
+    const atomic_uint *posted = &exchange->board[rank].rounds_posted;
+    int64_t naps = 0;
+    while (*posted < exchange->round && nap(exchange, rank, naps, exchange->round - 1)) naps++;
+    return *posted >= exchange->round;
 }
 
 bool exchange_round(Exchange *exchange, const void *data, size_t bytes) {
@@ -82,7 +96,20 @@ const void *exchange_posted(const Exchange *exchange, int rank) {
     return exchange->board[rank].slots[exchange->round % 2];
 }
 
+bool exchange_agree(Exchange *exchange, const char *call) {
+    if (!exchange_round(exchange, call, strlen(call) + 1)) return false;
+    for (int rank = 0; rank < exchange->size; rank++)
+        if (strcmp(call, exchange_posted(exchange, rank)) != 0)
+            sim_fault("mismatched collective: rank %d calls %s, and rank %d calls %s",
+                      exchange->rank, call, rank, (const char *)exchange_posted(exchange, rank));
+    return true;
+}
+
+Mailbox *exchange_mailbox(const Exchange *exchange, int from, int to) {
+    return (Mailbox *)(exchange->board + exchange->size) + (from * exchange->size + to);
+}
+
 void exchange_leave(Exchange *exchange) {
-    munmap(exchange->board, (size_t)exchange->size * sizeof(Board));
+    munmap(exchange->board, file_bytes(exchange));
     close(exchange->file);
 }

@@ -26,6 +26,3 @@ cudaError_t runtime_error(cudaError_t error);
 Stream *runtime_stream(cudaStream_t handle);
 /* How long the card's memory takes over so many bytes. */
 double runtime_memory_ns(size_t bytes);
-
-/* The product's ArenaWatcher: tells which bytes of a device or pinned allocation may be used. */
-void cudasim_mark(void *start, size_t bytes, bool usable);

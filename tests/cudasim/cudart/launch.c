@@ -1,8 +1,9 @@
 /* cudart: the calls that nvcc's host code makes to register and launch kernels. */
 #include <dlfcn.h>
 
-#include "tests/cudasim/api/runtime.h"
-#include "tests/cudasim/sm/block.h"
+#include "tests/cudasim/cudart/repeats.h"
+#include "tests/cudasim/cudart/runtime.h"
+#include "tests/cudasim/gpu/journal.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): these names are the runtime's. */
 void **__cudaRegisterFatBinary(void *wrapper);
@@ -135,6 +136,15 @@ static cudaError_t check_launch(const Kernel *kernel, dim3 grid, dim3 threads, s
     return cudaSuccess;
 }
 
+static void run(Stream *stream, const char *name, const Launch *launch) {
+    double never_ran = 0;
+    double *ns = machine_is_full_size() ? repeats_time_of(launch) : &never_ran;
+    journal_launch(name, *ns == 0);
+    operation_begin(stream, (Operation){.kind = "kernel", .name = name});
+    if (*ns == 0) *ns = grid_run(launch);
+    operation_end(*ns);
+}
+
 cudaError_t cudaLaunchKernel(const void *stub, dim3 grid, dim3 threads, void **arguments,
                              size_t shared, cudaStream_t handle) {
     NEEDS_GPU;
@@ -154,8 +164,7 @@ cudaError_t cudaLaunchKernel(const void *stub, dim3 grid, dim3 threads, void **a
     for (size_t i = 0; i < program->parameters.count; i++)
         memcpy(launch.parameters + program->parameters.items[i].offset, arguments[i],
                program->parameters.items[i].bytes);
-    operation_begin(stream, kernel->name);
-    operation_end(grid_run(&launch));
+    run(stream, kernel->name, &launch);
     free(launch.parameters);
     return cudaSuccess;
 }

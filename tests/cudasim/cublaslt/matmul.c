@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "base/floats.h"
-#include "tests/cudasim/api/cublaslt.h"
-#include "tests/cudasim/api/runtime.h"
+#include "tests/cudasim/cublaslt/descriptors.h"
+#include "tests/cudasim/cudart/runtime.h"
 
-enum { MATMUL_NS = 4000, WIDEST_ACCESS = 16, WORKSPACE_ALIGNMENT = 256 };
+enum { MATMUL_NS = 4000, WIDEST_ACCESS = 16, WORKSPACE_ALIGNMENT = 256, BIAS = MATRIX_COUNT };
 
 typedef struct {
     const LtOperation *operation;
@@ -100,6 +100,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
     return CUBLAS_STATUS_SUCCESS;
 }
 
+static const void *line_start(const LtLayout *layout, const void *start, int batch, size_t line) {
+    const int64_t first = batch * layout->batch_stride + (int64_t)line * layout->ld;
+    return (const char *)start + first * (int64_t)element_bytes(layout->type);
+}
+
 /* Copies between a matrix and a dense fp32 array in column order. */
 static void transfer(float *dense, const LtLayout *layout, const void *start, int batch,
                      bool transposed, Access access) {
@@ -107,9 +112,7 @@ static void transfer(float *dense, const LtLayout *layout, const void *start, in
     const size_t lines = length ? layout->rows * layout->cols / length : 0;
     const bool crosses = transposed != (layout->order == CUBLASLT_ORDER_ROW);
     for (size_t line = 0; line < lines; line++) {
-        const int64_t first = batch * layout->batch_stride + (int64_t)line * layout->ld;
-        void *data =
-            memory_range((const char *)start + first * (int64_t)bytes, length * bytes, access);
+        void *data = memory_range(line_start(layout, start, batch, line), length * bytes, access);
         float *as_f32 = data;
         Bf16 *as_bf16 = data;
         for (size_t i = 0; i < length; i++) {
@@ -138,26 +141,26 @@ VECTORISED static void multiply(float *restrict d, const float *a, const float *
                 d[col * m + row] = fmaf(a[step * m + row], b[col * k + step], d[col * m + row]);
 }
 
-/* Returns the number of floating-point operations. */
-static size_t run_batch(const Problem *p, const void *const pointers[MATRIX_COUNT], int batch,
-                        float alpha, float beta) {
-    const LtOperation *operation = p->operation;
-    const LtLayout *out = p->layouts[MATRIX_D];
-    const size_t m = out->rows, n = out->cols;
-    const size_t k = rows_of(p->layouts[MATRIX_B], operation->transpose_b);
-    const LtLayout column = {out->type, CUBLASLT_ORDER_COL, 1, m, 1, (int64_t)m, 0};
-    const bool biased = operation->epilogue == CUBLASLT_EPILOGUE_BIAS;
-    if (!pointers[MATRIX_A] || !pointers[MATRIX_B] || (beta != 0 && !pointers[MATRIX_C]) ||
-        (biased && !operation->bias))
-        sim_fault("an input is NULL");
+static uint64_t depth_of(const Problem *p) {
+    return rows_of(p->layouts[MATRIX_B], p->operation->transpose_b);
+}
 
+static LtLayout bias_layout(const LtLayout *out) {
+    return (LtLayout){out->type, CUBLASLT_ORDER_COL, 1, out->rows, 1, (int64_t)out->rows, 0};
+}
+
+/* `pointers` has NULL for a C that is not read, and the bias after D. */
+static void run_batch(const Problem *p, const void *const *pointers, int batch, float alpha,
+                      float beta) {
+    const LtOperation *operation = p->operation;
+    const LtLayout *out = p->layouts[MATRIX_D], column = bias_layout(out);
+    const size_t m = out->rows, n = out->cols;
     float *a = read_matrix(p->layouts[MATRIX_A], pointers[MATRIX_A], batch, operation->transpose_a);
     float *b = read_matrix(p->layouts[MATRIX_B], pointers[MATRIX_B], batch, operation->transpose_b);
-    float *c =
-        read_matrix(p->layouts[MATRIX_C], beta != 0 ? pointers[MATRIX_C] : NULL, batch, false);
-    float *bias = read_matrix(&column, biased ? operation->bias : NULL, 0, false);
-    float *d = NEW_ARRAY(float, m *n);
-    multiply(d, a, b, m, n, k);
+    float *c = read_matrix(p->layouts[MATRIX_C], pointers[MATRIX_C], batch, false);
+    float *bias = read_matrix(&column, pointers[BIAS], 0, false);
+    float *d = NEW_ARRAY(float, (m * n));
+    multiply(d, a, b, m, n, depth_of(p));
     for (size_t col = 0; col < n; col++)
         for (size_t row = 0, i = col * m; row < m; row++, i++)
             d[i] = alpha * d[i] + beta * c[i] + bias[row];
@@ -167,7 +170,41 @@ static size_t run_batch(const Problem *p, const void *const pointers[MATRIX_COUN
     free(c);
     free(bias);
     free(d);
-    return 2 * m * n * k;
+}
+
+static void skip_matrix(const LtLayout *layout, const void *start, int batch, Access access) {
+    const size_t count = layout->rows * layout->cols, bytes = element_bytes(layout->type);
+    const size_t length = (uint64_t)layout->ld == line_length(layout) ? count : line_length(layout);
+    for (size_t line = 0; start && line * length < count; line++)
+        memory_skip_range(line_start(layout, start, batch, line), length * bytes, access);
+}
+
+static void skip_batch(const Problem *p, const void *const *pointers, int batch) {
+    const LtLayout column = bias_layout(p->layouts[MATRIX_D]);
+    skip_matrix(&column, pointers[BIAS], 0, ACCESS_READ);
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        skip_matrix(p->layouts[i], pointers[i], batch, i == MATRIX_D ? ACCESS_WRITE : ACCESS_READ);
+}
+
+/* Returns the simulated time. */
+static double run(const Problem *p, const void *const given[MATRIX_COUNT], float alpha,
+                  float beta) {
+    const LtLayout *out = p->layouts[MATRIX_D];
+    const bool biased = p->operation->epilogue == CUBLASLT_EPILOGUE_BIAS;
+    const void *const pointers[] = {given[MATRIX_A], given[MATRIX_B],
+                                    beta != 0 ? given[MATRIX_C] : NULL, given[MATRIX_D],
+                                    biased ? p->operation->bias : NULL};
+    if (!pointers[MATRIX_A] || !pointers[MATRIX_B] || (beta != 0 && !pointers[MATRIX_C]) ||
+        !pointers[MATRIX_D] || (biased && !pointers[BIAS]))
+        sim_fault("a matrix is NULL");
+    for (int batch = 0; batch < out->batches; batch++) {
+        if (machine_is_full_size())
+            skip_batch(p, pointers, batch);
+        else
+            run_batch(p, pointers, batch, alpha, beta);
+    }
+    const double flops = 2.0 * out->batches * (double)(out->rows * out->cols * depth_of(p));
+    return MATMUL_NS + flops / (0.7 * machine_profile()->flops_per_ns);
 }
 
 static cublasStatus_t check_pointers(const Problem *p, const void *const pointers[MATRIX_COUNT],
@@ -204,13 +241,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     if ((uintptr_t)workspace % WORKSPACE_ALIGNMENT || workspace_bytes < algorithm.workspace_bytes)
         return REFUSE(INVALID_VALUE, "the workspace is misaligned or too small");
 
-    operation_begin(runtime_stream(stream), __func__);
+    operation_begin(runtime_stream(stream), (Operation){.kind = "kernel", .name = __func__});
     if (algorithm.workspace_bytes)
         memset(memory_range(workspace, algorithm.workspace_bytes, ACCESS_WRITE), POISON,
                algorithm.workspace_bytes);
-    size_t flops = 0;
-    for (int batch = 0; batch < problem.layouts[MATRIX_D]->batches; batch++)
-        flops += run_batch(&problem, pointers, batch, *(const float *)alpha, *(const float *)beta);
-    operation_end(MATMUL_NS + (double)flops / (0.7 * machine_profile()->flops_per_ns));
+    operation_end(run(&problem, pointers, *(const float *)alpha, *(const float *)beta));
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -1,5 +1,5 @@
 /* cudart: streams and events. Asking about unfinished work gets "not ready" once, then waits. */
-#include "tests/cudasim/api/runtime.h"
+#include "tests/cudasim/cudart/runtime.h"
 
 typedef struct CUevent_st {
     Clock clock;
@@ -94,7 +94,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     NEEDS_GPU;
-    event->clock = *stream_clock(runtime_stream(stream));
+    event->clock = *stream_record(runtime_stream(stream));
     event->recorded = true;
     event->polled = false;
     return cudaSuccess;

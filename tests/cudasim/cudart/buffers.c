@@ -1,7 +1,8 @@
 /* cudart: allocations and copies. */
 #include <string.h>
 
-#include "tests/cudasim/api/runtime.h"
+#include "tests/cudasim/cudart/runtime.h"
+#include "tests/cudasim/gpu/journal.h"
 
 enum { COPY_NS = 1500, HOST_LINK_BYTES_PER_NS = 25 };
 
@@ -9,9 +10,16 @@ double runtime_memory_ns(size_t bytes) {
     return (double)bytes / machine_profile()->bytes_per_ns;
 }
 
-void cudasim_mark(void *start, size_t bytes, bool usable) {
-    LOCKED;
-    memory_mark(start, bytes, usable);
+/* Full-size mode still moves this much, since kernels find their addresses from token ids. */
+static bool is_skipped(size_t bytes) {
+    return machine_is_full_size() && bytes > MIB;
+}
+
+static void *allocate(AllocationKind kind, int device, size_t bytes, void *host) {
+    if (bytes == 0) return NULL;
+    const Allocation *allocation = memory_allocate(kind, device, bytes, host);
+    journal_allocation(allocation);
+    return allocation->base;
 }
 
 static size_t free_bytes(void) {
@@ -28,16 +36,20 @@ cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
 cudaError_t cudaMalloc(void **start, size_t bytes) {
     NEEDS_GPU;
     if (bytes > free_bytes()) return runtime_error(cudaErrorMemoryAllocation);
-    *start = bytes ? memory_allocate(ALLOCATION_DEVICE, runtime_device(), bytes, NULL)->base : NULL;
+    *start = allocate(ALLOCATION_DEVICE, runtime_device(), bytes, NULL);
     return cudaSuccess;
+}
+
+static bool can_pin(size_t bytes) {
+    return bytes <=
+           (size_t)sim_setting("CUDASIM_PINNED_MIB", 1 << 20) * MIB - memory_pinned_bytes();
 }
 
 cudaError_t cudaHostAlloc(void **start, size_t bytes, unsigned flags) {
     NEEDS_GPU;
     (void)flags;
-    if (bytes > (size_t)sim_setting("CUDASIM_PINNED_MIB", 1 << 20) * MIB)
-        return runtime_error(cudaErrorMemoryAllocation);
-    *start = bytes ? memory_allocate(ALLOCATION_PINNED, ANY_DEVICE, bytes, NULL)->base : NULL;
+    if (!can_pin(bytes)) return runtime_error(cudaErrorMemoryAllocation);
+    *start = allocate(ALLOCATION_PINNED, ANY_DEVICE, bytes, NULL);
     return cudaSuccess;
 }
 
@@ -50,7 +62,8 @@ cudaError_t cudaHostRegister(void *start, size_t bytes, unsigned flags) {
     (void)flags;
     if (!start || !bytes || memory_find((uintptr_t)start))
         return runtime_error(cudaErrorInvalidValue);
-    memory_allocate(ALLOCATION_REGISTERED, ANY_DEVICE, bytes, start);
+    if (!can_pin(bytes)) return runtime_error(cudaErrorMemoryAllocation);
+    allocate(ALLOCATION_REGISTERED, ANY_DEVICE, bytes, start);
     return cudaSuccess;
 }
 
@@ -94,6 +107,8 @@ static bool is_on_device(const Allocation *allocation) {
 cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch,
                               size_t width, size_t height, enum cudaMemcpyKind kind,
                               cudaStream_t handle) {
+    static const char *const names[] = {"host to host", "host to device", "device to host",
+                                        "device to device"};
     NEEDS_GPU;
     if (width == 0 || height == 0) return cudaSuccess;
     const Allocation *target = memory_find((uintptr_t)to), *source = memory_find((uintptr_t)from);
@@ -104,12 +119,17 @@ cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_
         return runtime_refuse(cudaErrorInvalidValue, "a copy has the wrong direction or pitch");
 
     Stream *stream = runtime_stream(handle);
-    operation_begin(stream, "a copy");
+    operation_begin(stream, (Operation){"copy", names[direction], width * height, 0});
     for (size_t row = 0; row < height; row++) {
         const uint8_t *row_from = (const uint8_t *)from + row * from_pitch;
         uint8_t *row_to = (uint8_t *)to + row * to_pitch;
         if (row_from < row_to + width && row_to < row_from + width && row_from != row_to)
             sim_fault("the source and the target overlap");
+        if (is_skipped(width * height)) {
+            if (source) memory_skip_range(row_from, width, ACCESS_READ);
+            if (target) memory_skip_range(row_to, width, ACCESS_WRITE);
+            continue;
+        }
         if (source) row_from = memory_range(row_from, width, ACCESS_READ);
         memmove(target ? memory_range(row_to, width, ACCESS_WRITE) : row_to, row_from, width);
     }
@@ -140,9 +160,14 @@ cudaError_t cudaMemset2DAsync(void *start, size_t pitch, int value, size_t width
                               cudaStream_t stream) {
     NEEDS_GPU;
     if (width == 0) return cudaSuccess;
-    operation_begin(runtime_stream(stream), "a memset");
-    for (size_t row = 0; row < height; row++)
-        memset(memory_range((uint8_t *)start + row * pitch, width, ACCESS_WRITE), value, width);
+    operation_begin(runtime_stream(stream), (Operation){"memset", "cudaMemset", width * height, 0});
+    for (size_t row = 0; row < height; row++) {
+        const uint8_t *row_start = (uint8_t *)start + row * pitch;
+        if (is_skipped(width * height))
+            memory_skip_range(row_start, width, ACCESS_WRITE);
+        else
+            memset(memory_range(row_start, width, ACCESS_WRITE), value, width);
+    }
     operation_end(COPY_NS + runtime_memory_ns(width * height));
     return cudaSuccess;
 }

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "tests/cudasim/api/cublaslt.h"
-#include "tests/cudasim/api/runtime.h"
+#include "tests/cudasim/cublaslt/descriptors.h"
+#include "tests/cudasim/cudart/runtime.h"
 
 static_assert(sizeof(LtLayout) <= sizeof(cublasLtMatrixLayoutOpaque_t), "fits");
 static_assert(sizeof(LtOperation) <= sizeof(cublasLtMatmulDescOpaque_t), "fits");

@@ -1,0 +1,19 @@
+/* What the simulator offers beyond CUDA. A program finds these with dlsym, so it needs no special
+ * build, and no stray variable can fool it on a real GPU. */
+#pragma once
+
+#include "base/common.h"
+
+C_LINKAGE_BEGIN
+
+/* An ArenaWatcher: tells which bytes of a device or pinned allocation may be used. */
+void cudasim_mark(void *start, size_t bytes, bool usable);
+
+/* True in full-size mode, where this process plays one rank and has no peers. */
+bool cudasim_played_rank(int *rank, int *size, int *local_size);
+
+/* Checks that host code may use a range now. True in full-size mode: leave the work undone, since
+ * touching sparse memory would make it real. */
+bool cudasim_host_range(const void *start, size_t bytes, bool writes);
+
+C_LINKAGE_END

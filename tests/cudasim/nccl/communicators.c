@@ -1,0 +1,154 @@
+/* Making, splitting and ending communicators, and their errors. */
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/cudasim/nccl/calls.h"
+
+static char last_error[128];
+
+ncclResult_t communicator_lose_peer(Communicator *comm) {
+    snprintf(last_error, sizeof last_error, "rank %d has left", comm->exchange.lost_rank);
+    return comm->failure = ncclRemoteError;
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
+    *id = (ncclUniqueId){0};
+    exchange_new_name(id->internal);
+    return ncclSuccess;
+}
+
+static ncclResult_t check_distinct_gpus(Communicator *comm) {
+    uint8_t uuid[16];
+    machine_uuid(machine_physical_gpu(comm->device), uuid);
+    if (!exchange_round(&comm->exchange, uuid, sizeof uuid)) return communicator_lose_peer(comm);
+    for (int a = 0; a < comm->exchange.size; a++)
+        for (int b = 0; b < a; b++)
+            if (memcmp(exchange_posted(&comm->exchange, a), exchange_posted(&comm->exchange, b),
+                       sizeof uuid) == 0) {
+                snprintf(last_error, sizeof last_error, "ranks %d and %d are on the same GPU", b,
+                         a);
+                return ncclInvalidUsage;
+            }
+    return ncclSuccess;
+}
+
+static ncclResult_t create(ncclComm_t *result, int device, const char *name, Place place) {
+    Communicator *comm = NEW(Communicator);
+    *comm = (Communicator){.exchange = {.rank = place.rank, .size = place.size}, .device = device};
+    ncclResult_t status = ncclSuccess;
+    if (!machine_is_full_size())
+        status = exchange_join(&comm->exchange, name) ? check_distinct_gpus(comm)
+                                                      : communicator_lose_peer(comm);
+    if (status != ncclSuccess) ncclCommDestroy(comm);
+    *result = status == ncclSuccess ? comm : NULL;
+    return status;
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t *result, int size, ncclUniqueId id, int rank) {
+    const bool is_id = id.internal[0] == '/' && !id.internal[EXCHANGE_NAME_BYTES];
+    if (runtime_status() != cudaSuccess) return ncclUnhandledCudaError;
+    if (rank < 0 || rank >= size || (!is_id && !machine_is_full_size())) return ncclInvalidArgument;
+    return create(result, runtime_device(), id.internal, (Place){rank, size});
+}
+
+/* Every call has ended when it returns, which suits a non-blocking communicator too. */
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *result, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t *config) {
+    (void)config;
+    return ncclCommInitRank(result, size, id, rank);
+}
+
+/* With no peers to tell their colours, the environment says how each split comes out. */
+static Place next_played_split(void) {
+    static const char *rest;
+    if (!rest) rest = sim_text_setting("CUDASIM_SPLITS");
+    if (!rest || !*rest)
+        sim_fault("in full-size mode, CUDASIM_SPLITS must list RANK/SIZE for each ncclCommSplit");
+    Place place;
+    rest = read_place(&place, rest, "CUDASIM_SPLITS");
+    rest += *rest == ',';
+    return place;
+}
+
+typedef struct {
+    int colour, key;
+    char name[EXCHANGE_NAME_BYTES]; /* each colour meets under its first rank's */
+} Ballot;
+
+ncclResult_t ncclCommSplit(ncclComm_t comm, int colour, int key, ncclComm_t *result,
+                           ncclConfig_t *config) {
+    (void)config;
+    const bool joins = colour != NCCL_SPLIT_NOCOLOR;
+    *result = NULL;
+    if (machine_is_full_size())
+        return joins ? create(result, comm->device, NULL, next_played_split()) : ncclSuccess;
+
+    Exchange *exchange = &comm->exchange;
+    Ballot mine = {.colour = colour, .key = key};
+    exchange_new_name(mine.name);
+    if (!exchange_agree(exchange, "ncclCommSplit") || !exchange_round(exchange, &mine, sizeof mine))
+        return communicator_lose_peer(comm);
+    Place place = {0};
+    const char *name = NULL;
+    for (int rank = 0; rank < exchange->size; rank++) {
+        const Ballot *other = exchange_posted(exchange, rank);
+        if (other->colour != colour) continue;
+        if (!name) name = other->name;
+        place.size++;
+        place.rank += other->key < key || (other->key == key && rank < exchange->rank);
+    }
+    return joins ? create(result, comm->device, name, place) : ncclSuccess;
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+    return comm->failure;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+    LOCKED;
+    if (comm && comm->exchange.board) exchange_leave(&comm->exchange);
+    free(comm);
+    return ncclSuccess;
+}
+
+/* A collective that is waiting holds the lock; the flag makes it give up. */
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+    if (comm) comm->exchange.aborted = true;
+    return ncclCommDestroy(comm);
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error) {
+    *error = comm->failure;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommCount(ncclComm_t comm, int *count) {
+    *count = comm->exchange.size;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank) {
+    *rank = comm->exchange.rank;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclGetVersion(int *version) {
+    *version = NCCL_VERSION_CODE;
+    return ncclSuccess;
+}
+
+const char *ncclGetLastError(ncclComm_t comm) {
+    (void)comm;
+    return last_error;
+}
+
+const char *ncclGetErrorString(ncclResult_t result) {
+    switch (result) {
+    case ncclSuccess: return "no error";
+    case ncclUnhandledCudaError: return "unhandled cuda error";
+    case ncclInvalidArgument: return "invalid argument";
+    case ncclInvalidUsage: return "invalid usage";
+    case ncclRemoteError: return "remote process exited or there was a network error";
+    default: return "internal error";
+    }
+}

@@ -1,0 +1,41 @@
+/* How the ranks of one communicator reach each other: a file in shared memory with a slot for each
+ * rank and a mailbox for each pair.
+ * It needs no MPI, so it neither disturbs the program's own messages nor spins while it waits. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/common.h"
+
+enum { SLOT_BYTES = 256 * 1024, MAILBOX_BYTES = 64 * 1024, EXCHANGE_NAME_BYTES = 64 };
+
+typedef struct Board Board;
+
+typedef struct {
+    atomic_bool full;
+    int type; /* this and the count are of the whole message */
+    size_t count;
+    uint8_t piece[MAILBOX_BYTES];
+} Mailbox;
+
+typedef struct {
+    Board *board;
+    int file, rank, size;
+    uint32_t round;
+    atomic_bool aborted; /* by another thread */
+    int lost_rank;       /* the one that left, after a false result */
+} Exchange;
+
+void exchange_new_name(char name[EXCHANGE_NAME_BYTES]);
+/* The rank and size are set already. */
+bool exchange_join(Exchange *exchange, const char *name);
+/* Posts up to SLOT_BYTES and waits for all ranks to. False if one has left or died. */
+bool exchange_round(Exchange *exchange, const void *data, size_t bytes);
+/* What a rank posted; valid until this rank's next round. */
+const void *exchange_posted(const Exchange *exchange, int rank);
+/* A round in which all ranks must describe their call in the same words. */
+bool exchange_agree(Exchange *exchange, const char *call);
+Mailbox *exchange_mailbox(const Exchange *exchange, int from, int to);
+/* Waits a moment for a rank, unless `naps` is 0. False if nothing more can come from it. */
+bool exchange_nap(Exchange *exchange, int rank, int64_t naps);
+void exchange_leave(Exchange *exchange);
