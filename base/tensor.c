@@ -3,8 +3,8 @@
 #include "base/floats.h"
 
 const char *dtype_name(DType dtype) {
-    static const char *const names[] = {"float32", "bfloat16", "float16",
-                                        "int16",   "int32",    "uint64"};
+    static const char *const names[] = {"float32", "bfloat16", "float16", "int16",
+                                        "int32",   "uint64",   "uint8"};
     return names[dtype];
 }
 

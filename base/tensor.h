@@ -6,7 +6,7 @@
 
 C_LINKAGE_BEGIN
 
-typedef enum { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_I16, DTYPE_I32, DTYPE_U64 } DType;
+typedef enum { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_I16, DTYPE_I32, DTYPE_U64, DTYPE_U8 } DType;
 
 typedef struct {
     void *data; /* NULL marks an optional tensor as absent */
@@ -16,6 +16,7 @@ typedef struct {
 } Tensor;
 
 HOST_DEVICE size_t dtype_size(DType dtype) {
+    if (dtype == DTYPE_U8) return 1;
     return dtype == DTYPE_U64 ? 8 : dtype == DTYPE_F32 || dtype == DTYPE_I32 ? 4 : 2;
 }
 

@@ -27,6 +27,9 @@ typedef struct {
     void (*column_sum)(Device *, Tensor sums, Tensor x);
     void (*gather_rows)(Device *, Tensor out, Tensor table, Tensor index);
     void (*scatter_add_rows)(Device *, Tensor table, Tensor x, Tensor index);
+    void (*convert)(Device *, Tensor out, Tensor x, WriteMode);
+    void (*dropout)(Device *, const Dropout *, Tensor out, Tensor x, WriteMode);
+    void (*nf4_dequantize)(Device *, Tensor out, Nf4 w, int64_t first_row);
     void (*rmsnorm)(Device *, const RmsNorm *);
     void (*rmsnorm_backward)(Device *, const RmsNormGrad *);
     void (*rope)(Device *, const Rope *, Tensor out, Tensor x);
@@ -53,6 +56,7 @@ struct Device {
     const Runtime *runtime;
     const Kernels *kernels; /* NULL for DEVICE_NONE */
     void (*close)(Device *);
+    Stream stream; /* where kernels go */
 };
 
 extern const Runtime host_runtime; /* for the back ends that compute in host memory */

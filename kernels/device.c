@@ -7,7 +7,7 @@ static void none_close(Device *dev) {
 
 static Device *none_open(void) {
     Device *dev = NEW(Device);
-    *dev = (Device){{.kind = DEVICE_NONE, .name = "none"}, &host_runtime, NULL, none_close};
+    *dev = (Device){{.kind = DEVICE_NONE, .name = "none"}, &host_runtime, .close = none_close};
     return dev;
 }
 
@@ -57,6 +57,10 @@ void device_zero(Device *dev, Stream stream, void *start, size_t bytes) {
 
 void device_sync(Device *dev) {
     dev->runtime->sync(dev);
+}
+
+void device_use_stream(Device *dev, Stream stream) {
+    dev->stream = stream;
 }
 
 Event *event_create(Device *dev) {

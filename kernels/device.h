@@ -59,6 +59,10 @@ void device_copy(Device *dev, Stream stream, void *to, const void *from, size_t 
 void device_zero(Device *dev, Stream stream, void *start, size_t bytes);
 void device_sync(Device *dev); /* waits for all streams */
 
+/* Queues the kernels that follow on another stream, until it is called again with STREAM_COMPUTE.
+ * Only the optimiser's kernels and those that work element by element may go there. */
+void device_use_stream(Device *dev, Stream stream);
+
 Event *event_create(Device *dev);
 void event_free(Device *dev, Event *event);
 void event_record(Device *dev, Event *event, Stream stream);

@@ -2,9 +2,16 @@
 #include "base/alloc.h"
 #include "kernels/backend.h"
 
-#define RUN(dev, work, kernel, ...)                                                                \
+#define RUN_ON_ANY_STREAM(dev, work, kernel, ...)                                                  \
     do {                                                                                           \
         if ((dev)->kernels && (work) > 0) (dev)->kernels->kernel(dev, __VA_ARGS__);                \
+    } while (0)
+
+/* These kernels may share a workspace. */
+#define RUN(dev, ...)                                                                              \
+    do {                                                                                           \
+        assert((dev)->stream == STREAM_COMPUTE);                                                   \
+        RUN_ON_ANY_STREAM(dev, __VA_ARGS__);                                                       \
     } while (0)
 
 static bool is(Tensor t, DType dtype, int64_t rows, int64_t cols) {
@@ -78,6 +85,24 @@ void scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index) {
     assert(table.dtype == DTYPE_F32 || table.dtype == x.dtype);
     assert(is(index, DTYPE_I32, 1, x.rows));
     RUN(dev, x.rows, scatter_add_rows, table, x, index);
+}
+
+void convert(Device *dev, Tensor out, Tensor x, WriteMode mode) {
+    assert(is_computable(x) && is_computable(out) && is(out, out.dtype, x.rows, x.cols));
+    RUN_ON_ANY_STREAM(dev, tensor_count(x), convert, out, x, mode);
+}
+
+void dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode) {
+    assert(is_computable(x) && is_like(out, x) && is(op->keys, DTYPE_U64, 1, x.rows));
+    assert(op->probability >= 0 && op->probability < 1);
+    RUN_ON_ANY_STREAM(dev, tensor_count(x), dropout, op, out, x, mode);
+}
+
+void nf4_dequantize(Device *dev, Tensor out, Nf4 w, int64_t first_row) {
+    assert(is_computable(out) && is_dense(out, out.dtype, out.rows, w.cols));
+    assert(w.data && (uintptr_t)w.data % NF4_ALIGNMENT == 0);
+    assert(first_row >= 0 && first_row + out.rows <= w.rows);
+    RUN_ON_ANY_STREAM(dev, tensor_count(out), nf4_dequantize, out, w, first_row);
 }
 
 void rmsnorm(Device *dev, const RmsNorm *op) {
@@ -168,11 +193,11 @@ void cross_entropy(Device *dev, Tensor scores, Tensor logits, Tensor targets, fl
 
 void sum_squares(Device *dev, double *total, Tensor x) {
     assert(is_dense(x, DTYPE_F32, x.rows, x.cols));
-    RUN(dev, tensor_count(x), sum_squares, total, x);
+    RUN_ON_ANY_STREAM(dev, tensor_count(x), sum_squares, total, x);
 }
 
 void adamw_prepare(Device *dev, AdamState *state, const AdamSettings *settings) {
-    RUN(dev, 1, adamw_prepare, state, settings);
+    RUN_ON_ANY_STREAM(dev, 1, adamw_prepare, state, settings);
 }
 
 void adamw(Device *dev, const AdamTensors *tensors, const AdamState *state,
@@ -182,7 +207,12 @@ void adamw(Device *dev, const AdamTensors *tensors, const AdamState *state,
     assert(weight.dtype == DTYPE_F32 ||
            is_dense(tensors->remainder, DTYPE_I16, weight.rows, weight.cols));
     assert(is_dense(tensors->grad, DTYPE_F32, weight.rows, weight.cols));
-    assert(is_dense(tensors->m, DTYPE_F32, weight.rows, weight.cols));
-    assert(is_dense(tensors->v, DTYPE_F32, weight.rows, weight.cols));
-    RUN(dev, tensor_count(weight), adamw, tensors, state, settings);
+    DType moments = tensors->m.dtype;
+    int64_t blocks = moment_blocks(tensor_count(weight));
+    assert(is_dense(tensors->m, moments, weight.rows, weight.cols));
+    assert(is_dense(tensors->v, moments, weight.rows, weight.cols));
+    assert(moments == DTYPE_F32 ||
+           (moments == DTYPE_U8 && is(tensors->m_scales, DTYPE_F32, 1, blocks) &&
+            is(tensors->v_scales, DTYPE_F32, 1, blocks)));
+    RUN_ON_ANY_STREAM(dev, tensor_count(weight), adamw, tensors, state, settings);
 }

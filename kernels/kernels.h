@@ -11,6 +11,8 @@
 
 #include "base/random.h"
 #include "kernels/device.h"
+#include "kernels/formats/moments.h"
+#include "kernels/formats/nf4.h"
 
 C_LINKAGE_BEGIN
 
@@ -55,6 +57,30 @@ void column_sum(Device *dev, Tensor sums, Tensor x);
 void gather_rows(Device *dev, Tensor out, Tensor table, Tensor index);
 /* table[index[i]] += x[i], for indices in ascending order. The table is F32 or x's dtype. */
 void scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index);
+
+/* ---- Element by element ---- */
+
+typedef enum { OVERWRITE, ACCUMULATE } WriteMode; /* out = result, or out += result */
+
+/* Copies x to out. Each is F32 or BF16. */
+void convert(Device *dev, Tensor out, Tensor x, WriteMode mode);
+
+typedef struct {
+    float probability; /* below 1 */
+    Tensor keys;       /* dense (1, N) U64: one for each row */
+    uint32_t site;     /* tells apart the uses of the same keys */
+} Dropout;
+
+/* Column c of a row is dropped when dropout_draw(its key, c) < dropout_threshold(probability). */
+HOST_DEVICE uint64_t dropout_row_key(const Dropout *op, int64_t row) {
+    return random_at(((const uint64_t *)op->keys.data)[row], op->site);
+}
+
+/* Zeroes some of x (N, C) and scales up the rest; out may be x. It is its own backward. */
+void dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode);
+
+/* out, dense F32 or BF16, gets its number of w's rows from first_row on. */
+void nf4_dequantize(Device *dev, Tensor out, Nf4 w, int64_t first_row);
 
 /* ---- RMSNorm ---- */
 
@@ -176,7 +202,8 @@ typedef struct {
     Tensor weight;    /* F32, or the BF16 part of a master weight (base/floats.h) */
     Tensor remainder; /* I16, with a BF16 weight */
     Tensor grad;      /* F32; left as zeros for the next step, also by a skipped one */
-    Tensor m, v;      /* F32 */
+    Tensor m, v;      /* F32, or U8 codes whose blocks start with the tensor (formats/moments.h) */
+    Tensor m_scales, v_scales; /* with codes: (1, moment_blocks) F32 */
 } AdamTensors;
 
 /* *total += the sum of x^2, for F32 x and a total in device memory. */

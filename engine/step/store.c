@@ -48,7 +48,7 @@ static void update_unit(Store *store, size_t u, const AdamSettings *settings) {
         int64_t at = first->offset, count = (next < end ? next->offset : table->size) - at;
         AdamTensors run = {range(unit->weight, at, count), range(unit->remainder, at, count),
                            range(unit->grad, at, count), range(unit->m, at, count),
-                           range(unit->v, at, count)};
+                           .v = range(unit->v, at, count)};
         AdamSettings own = *settings;
         if (!param_decays(first)) own.weight_decay = 0;
         adamw(store->dev, &run, store->adam, &own);

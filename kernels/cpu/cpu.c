@@ -103,7 +103,7 @@ static bool take_scratch(Cpu *cpu, Error *err) {
 Device *cpu_open(const DeviceOptions *options, Error *err) {
     assert(options->threads >= 1);
     Cpu *cpu = NEW(Cpu);
-    cpu->device = (Device){{.kind = DEVICE_CPU}, &host_runtime, &cpu->kernels, cpu_close};
+    cpu->device = (Device){{.kind = DEVICE_CPU}, &host_runtime, &cpu->kernels, .close = cpu_close};
     cpu->threads = options->threads;
     cpu->pool = pool_create(cpu->threads);
     cpu->l2_bytes = l2_bytes();

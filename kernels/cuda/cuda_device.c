@@ -16,6 +16,9 @@ static const Kernels cuda_kernels = {
     .column_sum = cuda_column_sum,
     .gather_rows = cuda_gather_rows,
     .scatter_add_rows = cuda_scatter_add_rows,
+    .convert = cuda_convert,
+    .dropout = cuda_dropout,
+    .nf4_dequantize = cuda_nf4_dequantize,
     .rmsnorm = cuda_rmsnorm,
     .rmsnorm_backward = cuda_rmsnorm_backward,
     .rope = cuda_rope,
@@ -120,6 +123,9 @@ static bool start(CudaDevice *cuda, int index, Error *err) {
     cudaError_t status = cudaSetDevice(index);
     if (status == cudaSuccess) status = create_streams(cuda);
     if (status == cudaSuccess) status = cudaMalloc(&cuda->workspace, CUDA_WORKSPACE_BYTES);
+    if (status == cudaSuccess)
+        status =
+            cudaMalloc((void **)&cuda->square_sums, sizeof(double[STREAM_COUNT][CUDA_SQUARE_SUMS]));
     if (status == cudaSuccess) status = cuda_probe(&cuda->base);
     if (status == cudaSuccess) return true;
 
@@ -144,6 +150,7 @@ static void cuda_close(Device *dev) {
     selector_free(cuda->selector);
     cublaslt_close(cuda);
     if (cuda->workspace) CUDA_CHECK(cudaFree(cuda->workspace));
+    if (cuda->square_sums) CUDA_CHECK(cudaFree(cuda->square_sums));
     free(cuda);
 }
 

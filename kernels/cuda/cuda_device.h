@@ -12,6 +12,8 @@ typedef struct MatmulSelector MatmulSelector;
 /* cuBLASLt asks for this much on Hopper. */
 #define CUDA_WORKSPACE_BYTES (32 * MIB)
 
+enum { CUDA_SQUARE_SUMS = 1024 };
+
 typedef struct {
     Device base;
     cudaStream_t streams[STREAM_COUNT];
@@ -21,6 +23,7 @@ typedef struct {
     /* CUDA_WORKSPACE_BYTES for partial sums. A launcher may use all of it on the compute stream,
      * and finds nothing of its own there the next time. */
     void *workspace;
+    double *square_sums; /* CUDA_SQUARE_SUMS for each stream, since sum_squares runs on any */
     struct cublasLtContext *cublaslt; /* NULL when only our own kernels may run */
     MatmulSelector *selector;
 } CudaDevice;
@@ -34,8 +37,9 @@ static inline CudaDevice *cuda_device(Device *dev) {
     return (CudaDevice *)dev;
 }
 
-static inline cudaStream_t cuda_compute_stream(Device *dev) {
-    return cuda_device(dev)->streams[STREAM_COMPUTE];
+/* Where kernels go: see device_use_stream. */
+static inline cudaStream_t cuda_stream(Device *dev) {
+    return cuda_device(dev)->streams[dev->stream];
 }
 
 static inline void cuda_check(cudaError_t status, const char *call, const char *file, int line) {
@@ -67,6 +71,9 @@ bool cuda_matmul_adopt_choices(Device *dev, const char *choices);
 void cuda_column_sum(Device *dev, Tensor sums, Tensor x);
 void cuda_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index);
 void cuda_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index);
+void cuda_convert(Device *dev, Tensor out, Tensor x, WriteMode mode);
+void cuda_dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode);
+void cuda_nf4_dequantize(Device *dev, Tensor out, Nf4 w, int64_t first_row);
 void cuda_rmsnorm(Device *dev, const RmsNorm *op);
 void cuda_rmsnorm_backward(Device *dev, const RmsNormGrad *op);
 void cuda_rope(Device *dev, const Rope *op, Tensor out, Tensor x);

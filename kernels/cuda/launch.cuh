@@ -1,4 +1,4 @@
-/* Launching on the compute stream. */
+/* Launching on the device's current stream. */
 #pragma once
 
 #include "base/floats.h"
@@ -16,8 +16,7 @@ struct Grid {
 template <typename... Parameters, typename... Arguments>
 void launch(Device *dev, void (*kernel)(Parameters...), Grid grid, Arguments... arguments) {
     cuda_allow_shared((const void *)kernel, grid.shared_bytes);
-    kernel<<<grid.blocks, grid.threads, grid.shared_bytes, cuda_compute_stream(dev)>>>(
-        arguments...);
+    kernel<<<grid.blocks, grid.threads, grid.shared_bytes, cuda_stream(dev)>>>(arguments...);
     CUDA_CHECK_LAUNCH();
 }
 

@@ -16,7 +16,7 @@ constexpr int PACK = 8;
  * in flight. Indices must be known at compile time. */
 template <typename T, int N = PACK>
 struct Pack {
-    static constexpr int WORDS = N * sizeof(T) / 4;
+    static constexpr int PER_WORD = 4 / sizeof(T), BITS = 8 * sizeof(T), WORDS = N / PER_WORD;
     static constexpr int ALIGNMENT = WORDS == 2 ? 8 : 16;
     static_assert(WORDS == 2 || WORDS % 4 == 0, "a pack is made of vector accesses");
 
@@ -26,7 +26,7 @@ struct Pack {
         if constexpr (sizeof(T) == 4)
             return __uint_as_float(words[i]);
         else
-            return (T)(words[i / 2] >> i % 2 * 16);
+            return (T)(words[i / PER_WORD] >> i % PER_WORD * BITS);
     }
 
     DEVICE float operator[](int i) const {
@@ -41,7 +41,7 @@ struct Pack {
         if constexpr (sizeof(T) == 4)
             words[i] = __float_as_uint(value);
         else
-            words[i / 2] |= (uint32_t)(uint16_t)value << i % 2 * 16;
+            words[i / PER_WORD] |= (uint32_t)(uint16_t)value << i % PER_WORD * BITS;
     }
 
     static DEVICE Pack rounded(const float (&values)[N]) {

@@ -4,6 +4,6 @@
 static __global__ void probe_kernel() {}
 
 cudaError_t cuda_probe(Device *dev) {
-    probe_kernel<<<1, 1, 0, cuda_compute_stream(dev)>>>();
+    probe_kernel<<<1, 1, 0, cuda_stream(dev)>>>();
     return cudaGetLastError();
 }

@@ -170,6 +170,98 @@ static void non_finite_norm_skips_the_step(void) {
         }
 }
 
+typedef struct {
+    int count;
+    bool fresh;  /* codes and scales start as zeros */
+    double size; /* of the largest gradients; the others reach eight decades below */
+    bool skipped;
+} CodedSpec;
+
+static void fill_decades(Trial *t, float *values, const CodedSpec *s) {
+    for (int i = 0; i < s->count; i++) {
+        double size = s->size * pow(10, -8e-6 * (double)trial_draw(t, 1000000));
+        values[i] = i % 29 == 28 ? 0 : (float)(trial_draw(t, 2) ? size : -size);
+    }
+}
+
+/* Gives the codes and their fp32 twin the same values. */
+static void start_moments(Trial *t, Dynamic8 map, Tensor codes, Tensor scales, Tensor twin,
+                          const CodedSpec *s) {
+    float *values = trial_edit(t, twin).data, *host_scales = trial_edit(t, scales).data;
+    fill_decades(t, values, s);
+    for (int i = 0; map == MOMENT_V && i < s->count; i++) values[i] *= values[i];
+    moments_encode(map, trial_edit(t, codes).data, host_scales, values, s->count);
+    moments_decode(map, values, trial_edit(t, codes).data, host_scales, s->count);
+}
+
+/* Each value lies between the midpoints around its code, give or take fp32's rounding. */
+static void require_nearest(Trial *t, Dynamic8 map, Tensor codes, Tensor scales, Tensor twin) {
+    const uint8_t *code = trial_read(t, codes).data;
+    const float *table = dynamic8_values(map);
+    Tensor exact = trial_read(t, twin), scale = trial_read(t, scales);
+    for (int64_t i = 0; i < codes.cols; i++) {
+        double by = get(scale, 0, i / MOMENT_BLOCK), x = by == 0 ? 0 : get(exact, 0, i) / by;
+        int c = code[i], lowest = map == MOMENT_V && x > 0;
+        double below = c <= lowest ? -INFINITY : (table[c - 1] + table[c]) / 2;
+        double above = c == DYNAMIC8_CODES - 1 ? INFINITY : (table[c] + table[c + 1]) / 2;
+        double slack = 16 * FP32_ROUNDOFF * fabs(x);
+        trial_require(t, c >= lowest && x >= below - slack && x <= above + slack,
+                      "value %ld is %.9g of its scale, and has code %d", i, x, c);
+    }
+    trial_expect(t, "scales", scales, fp32_tolerance(1, 0));
+}
+
+/* A value at a midpoint may take either code, so codes are not compared with the reference's. They
+ * are held to the moments of a twin that takes the same step in fp32. */
+static void coded_scene(Trial *t, DType dtype, const void *spec) {
+    static const AdamSettings settings = {0.1, 0.9, 0.999, 1e-8, 0.1, 0};
+    const CodedSpec *s = spec;
+    Optimizer o = make_optimizer(t, dtype, trial_random(t, DTYPE_F32, 1, s->count, 1), 5);
+    AdamTensors twin = o.tensors, *coded = &o.tensors;
+    twin.weight = trial_zeros(t, DTYPE_F32, 1, s->count);
+    twin.grad = trial_zeros(t, DTYPE_F32, 1, s->count);
+    coded->m = trial_zeros(t, DTYPE_U8, 1, s->count);
+    coded->v = trial_zeros(t, DTYPE_U8, 1, s->count);
+    coded->m_scales = trial_zeros(t, DTYPE_F32, 1, moment_blocks(s->count));
+    coded->v_scales = trial_zeros(t, DTYPE_F32, 1, moment_blocks(s->count));
+    if (!s->fresh) start_moments(t, MOMENT_M, coded->m, coded->m_scales, twin.m, s);
+    if (!s->fresh) start_moments(t, MOMENT_V, coded->v, coded->v_scales, twin.v, s);
+    Tensor grad = trial_edit(t, coded->grad);
+    fill_decades(t, grad.data, s);
+    if (s->skipped) put(grad, 0, 0, NAN);
+    memcpy(trial_edit(t, twin.grad).data, grad.data, tensor_bytes(grad));
+
+    Device *dev = trial_device(t);
+    AdamState *state = o.state.data;
+    sum_squares(dev, &state->grad_squares, coded->grad);
+    adamw_prepare(dev, state, &settings);
+    adamw(dev, coded, state, &settings);
+    adamw(dev, &twin, state, &settings);
+    trial_read(t, o.state);
+    trial_read(t, twin.grad);
+    trial_expect(t, "grad", coded->grad, EXACTLY);
+    if (s->skipped) return;
+
+    trial_read(t, twin.weight);
+    Tensor masters = read_masters(t, coded);
+    trial_expect_host(t, "weight", masters, fp32_tolerance(1, 1));
+    free(masters.data);
+    require_nearest(t, MOMENT_M, coded->m, coded->m_scales, twin.m);
+    require_nearest(t, MOMENT_V, coded->v, coded->v_scales, twin.v);
+}
+
+static void moments_in_8_bits(void) {
+    static const CodedSpec cases[] = {
+        {1, .size = 1},         {255, .size = 1},     {256, .size = 1},
+        {1027, .size = 1e-3},   {40001, .size = 1},   {1027, true, .size = 1},
+        {301, true, .size = 0}, {301, .size = 1e-17}, {1027, .size = 1, .skipped = true},
+        {6000003, .size = 1},
+    };
+    for (const CodedSpec *s = cases; s < cases + COUNT_OF(cases) - !suite_wants_large_cases(); s++)
+        trial_run(coded_scene, s, s->count < 2000 ? PLAY_LAYOUTS : PLAY_ONCE, "%d of size %g%s%s",
+                  s->count, s->size, s->fresh ? ", fresh" : "", s->skipped ? ", skipped" : "");
+}
+
 /* Each step is 1/400 of the gap between bf16 values, so without a master weight nothing moves. */
 static void small_steps_scene(Trial *t, DType dtype, const void *spec) {
     const AdamSettings *settings = spec;
@@ -241,9 +333,13 @@ static void gradient_sums_keep_small_terms(void) {
 
 int main(int argc, char **argv) {
     static const KernelTest tests[] = {
-        FP32_KERNEL_TEST(sums_of_squares), KERNEL_TEST(adamw_sizes),
-        KERNEL_TEST(adamw_settings),       KERNEL_TEST(non_finite_norm_skips_the_step),
-        KERNEL_TEST(small_steps_add_up),   KERNEL_TEST(gradient_sums_keep_small_terms),
+        FP32_KERNEL_TEST(sums_of_squares),
+        KERNEL_TEST(adamw_sizes),
+        KERNEL_TEST(adamw_settings),
+        KERNEL_TEST(non_finite_norm_skips_the_step),
+        KERNEL_TEST(moments_in_8_bits),
+        KERNEL_TEST(small_steps_add_up),
+        KERNEL_TEST(gradient_sums_keep_small_terms),
     };
     return suite_main(argc, argv, tests, COUNT_OF(tests), OWN_KERNELS);
 }

@@ -220,7 +220,7 @@ static void windows(void) {
     run_causal_and_not((Spec){1, 1, 32, LENGTHS(330), .window = 70}, PLAY_ONCE);
 }
 
-static void dropout(void) {
+static void dropped_probabilities(void) {
     run_causal_and_not((Spec){4, 2, 16, LENGTHS(70, 0, 21), .dropout = 0.1F}, PLAY_LAYOUTS);
     run((Spec){2, 1, 64, {2, {30, 135}, {140, 70}}, .dropout = 0.5F}, PLAY_ONCE);
     run((Spec){2, 2, 128, LENGTHS(67), .causal = true, .window = 20, .dropout = 0.9F}, PLAY_ONCE);
@@ -262,7 +262,7 @@ int main(int argc, char **argv) {
         KERNEL_TEST(more_keys_than_queries),
         KERNEL_TEST(more_queries_than_keys),
         KERNEL_TEST(windows),
-        KERNEL_TEST(dropout),
+        KERNEL_TEST(dropped_probabilities),
         KERNEL_TEST(large_logits),
         KERNEL_TEST(several_tiles),
         KERNEL_TEST(one_tensor_unaligned),

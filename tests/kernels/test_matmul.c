@@ -4,7 +4,7 @@
 #include "tests/kernels/suite.h"
 #include "tests/support/support.h"
 
-typedef enum { NO_ADDEND, RESIDUAL, ACCUMULATE } Addend;
+typedef enum { NO_ADDEND, RESIDUAL, OUT_ITSELF } Addend;
 
 typedef struct {
     int m, n, k;
@@ -61,7 +61,7 @@ static void product_scene(Trial *t, DType dtype, const void *spec) {
     op.b = p->layout == MATMUL_NT ? operand(t, p, dtype, n, k) : operand(t, p, dtype, k, n);
     if (p->bias) op.bias = operand(t, p, dtype, 1, n);
     if (p->addend != NO_ADDEND) op.addend = operand(t, p, out_dtype, m, n);
-    op.out = p->addend == ACCUMULATE ? op.addend : trial_nans(t, out_dtype, m, n);
+    op.out = p->addend == OUT_ITSELF ? op.addend : trial_nans(t, out_dtype, m, n);
 
     if (p->tuned) tune(t, &op);
     matmul(trial_device(t), &op);
@@ -83,7 +83,7 @@ static void run_as_in_training(Product p, const Shape *shapes, size_t count, Pla
             p.shape = shapes[i];
             p.bias = p.layout == MATMUL_NT;
             p.fp32_out = p.layout == MATMUL_TN;
-            p.addend = p.layout == MATMUL_TN ? ACCUMULATE : NO_ADDEND;
+            p.addend = p.layout == MATMUL_TN ? OUT_ITSELF : NO_ADDEND;
             run(p, plays);
         }
 }
@@ -100,7 +100,7 @@ static void every_epilogue(void) {
     static const Shape shapes[] = {{24, 40, 32}, {19, 35, 21}};
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         for (MatmulLayout layout = MATMUL_NT; layout <= MATMUL_TN; layout++)
-            for (Addend addend = NO_ADDEND; addend <= ACCUMULATE; addend++)
+            for (Addend addend = NO_ADDEND; addend <= OUT_ITSELF; addend++)
                 for (int flags = 0; flags < 4; flags++)
                     run((Product){layout, shapes[i], flags & 1, flags & 2, addend, false, false},
                         PLAY_ONCE);
@@ -121,7 +121,7 @@ static void several_tiles(void) {
 /* A bf16 result must not be rounded between one block of the sum and the next. */
 static void deep_sums_round_once(void) {
     for (MatmulLayout layout = MATMUL_NT; layout <= MATMUL_TN; layout++)
-        run((Product){layout, {16, 24, 4200}, .bias = true, .addend = ACCUMULATE}, PLAY_ONCE);
+        run((Product){layout, {16, 24, 4200}, .bias = true, .addend = OUT_ITSELF}, PLAY_ONCE);
 }
 
 /* Every partial sum is a whole number below 2^24, so any order of adding gives the same bits. */

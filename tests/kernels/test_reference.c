@@ -1,43 +1,11 @@
 /* The reference back end against PyTorch's autograd, so that it is not its own judge. The fixture
  * is made by tests/reference/make_kernel_fixture.py. */
-#include "base/safetensors.h"
-#include "kernels/reference/reference.h"
-#include "tests/kernels/compare.h"
-#include "tests/support/support.h"
+#include "tests/kernels/fixture.h"
 
 enum { HEADS = 4, KV_HEADS = 2, HEAD_DIM = 6 };
 #define EPS 0.125F
 #define INDICES(...)                                                                               \
     tensor_view((int32_t[]){__VA_ARGS__}, DTYPE_I32, 1, COUNT_OF(((int32_t[]){__VA_ARGS__})))
-
-static Device *dev;
-static Arena arena;
-static TensorFiles fixture;
-
-static Tensor zeros(DType dtype, int64_t rows, int64_t cols) {
-    Tensor tensor = arena_tensor(&arena, dtype, rows, cols);
-    memset(tensor.data, 0, tensor_bytes(tensor));
-    return tensor;
-}
-
-static Tensor zeros_like(Tensor model) {
-    return zeros(model.dtype, model.rows, model.cols);
-}
-
-static Tensor load(const char *name) {
-    const StoredTensor *stored = safetensors_find(&fixture, name);
-    if (!stored) fail_test("the fixture has no %s", name);
-    Tensor tensor = zeros(DTYPE_F32, stored->shape[0], stored->shape[1]);
-    Error err;
-    assert_ok(safetensors_read(tensor.data, DTYPE_F32, stored, 0, stored->count, &err), &err);
-    return tensor;
-}
-
-/* Both sides compute in fp64; only what the reference hands from kernel to kernel is rounded. */
-static void expect(Tensor got, const char *name) {
-    Verdict verdict = compare_tensors(got, load(name), (Tolerance){4 * FP32_ROUNDOFF, 0});
-    if (verdict.problem[0]) fail_test("%s: %s", name, verdict.problem);
-}
 
 static void linear_layer(void **state) {
     (void)state;
@@ -191,14 +159,8 @@ int main(void) {
         cmocka_unit_test(mean_cross_entropy),
         cmocka_unit_test(clipped_adamw),
     };
-    Error err;
-    dev = device_open(&(DeviceOptions){.kind = DEVICE_REFERENCE}, &err);
-    if (!device_arena(dev, MEMORY_DEVICE, 8 * MIB, &arena, &err) ||
-        !safetensors_open(&fixture, "tests/fixtures/kernels/autograd.safetensors", &err))
-        fatal("%s", err.message);
+    open_fixture("tests/fixtures/kernels/autograd.safetensors");
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    safetensors_close(&fixture);
-    device_arena_free(dev, MEMORY_DEVICE, &arena);
-    device_close(dev);
+    close_fixture();
     return failures;
 }

@@ -1,5 +1,6 @@
 /* The gradient norm and AdamW, each one pass over memory. */
 #include "kernels/cpu/simd/level.h"
+#include "kernels/cpu/simd/moments.h"
 
 enum {
     RUN = 1024,       /* elements in the smallest piece of work, and in an fp32 sum */
@@ -62,18 +63,12 @@ INLINE void master_store(Row weight, Row remainder, int64_t at, Vec master) {
     row_store_halves(remainder, at, (Bits)master & 0xffff);
 }
 
-static void update_runs(const void *job, Range runs) {
-    const Adam c = *(const Adam *)job;
+/* The range's moments are given as fp32. */
+static void update(const Adam *adam, Range range, Row ms, Row vs) {
+    const Adam c = *adam;
     const AdamTensors *t = c.tensors;
-    Range range = {runs.first * RUN, min_i64(runs.end * RUN, tensor_count(t->weight))};
     int64_t count = range_size(range);
     Row grads = row_of_floats((float *)t->grad.data + range.first, count);
-    if (c.skip) {
-        memset(grads.data, 0, (size_t)count * sizeof(float));
-        return;
-    }
-    Row ms = row_of_floats((float *)t->m.data + range.first, count);
-    Row vs = row_of_floats((float *)t->v.data + range.first, count);
     Row weights = flat_part(t->weight, range);
     Row remainders = weights.narrow ? flat_part(t->remainder, range) : weights;
     for (int64_t i = 0; i < count; i += LANES) {
@@ -91,6 +86,34 @@ static void update_runs(const void *job, Range runs) {
         row_store(vs, i, v);
         row_store(grads, i, (Vec){0});
     }
+}
+
+static void update_coded(const Adam *adam, Range range) {
+    const AdamTensors *t = adam->tensors;
+    for (int64_t at = range.first; at < range.end; at += MOMENT_BLOCK) {
+        int64_t count = min_i64(MOMENT_BLOCK, range.end - at);
+        uint8_t *m_codes = tensor_at(t->m, 0, at), *v_codes = tensor_at(t->v, 0, at);
+        float *m_scale = tensor_at(t->m_scales, 0, at / MOMENT_BLOCK), m[MOMENT_BLOCK];
+        float *v_scale = tensor_at(t->v_scales, 0, at / MOMENT_BLOCK), v[MOMENT_BLOCK];
+        moments_decode(MOMENT_M, m, m_codes, m_scale, count);
+        moments_decode(MOMENT_V, v, v_codes, v_scale, count);
+        update(adam, (Range){at, at + count}, row_of_floats(m, count), row_of_floats(v, count));
+        *m_scale = encode_moments(MOMENT_M, m_codes, row_of_floats(m, count));
+        *v_scale = encode_moments(MOMENT_V, v_codes, row_of_floats(v, count));
+    }
+}
+
+static void update_runs(const void *job, Range runs) {
+    static_assert(RUN % MOMENT_BLOCK == 0, "no task splits a block");
+    const Adam *adam = job;
+    const AdamTensors *t = adam->tensors;
+    Range range = {runs.first * RUN, min_i64(runs.end * RUN, tensor_count(t->weight))};
+    if (adam->skip)
+        memset(tensor_at(t->grad, 0, range.first), 0, (size_t)range_size(range) * sizeof(float));
+    else if (t->m.dtype == DTYPE_U8)
+        update_coded(adam, range);
+    else
+        update(adam, range, flat_part(t->m, range), flat_part(t->v, range));
 }
 
 void cpu_adamw(Device *dev, const AdamTensors *tensors, const AdamState *state,

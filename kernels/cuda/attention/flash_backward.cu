@@ -69,7 +69,7 @@ DEVICE void row_dots(float (&dots)[ROWS / 8], const Held<ROWS, D> &dout, HeadRow
 
 template <int D>
 __global__ void __launch_bounds__(THREADS<D>)
-    flash_query_gradients(const Attention op, const AttentionGrad grad, const Dropout dropout,
+    flash_query_gradients(const Attention op, const AttentionGrad grad, const DropoutRule dropout,
                           int64_t first_slot_of_grid) {
     using Shared = Layout<D>;
     constexpr int ROWS = WARP_ROWS<D>;
@@ -135,7 +135,7 @@ DEVICE void fetch_float(float &to, const float *from, bool exists) {
 
 template <int D>
 DEVICE void fetch_queries(int stage, const Attention &op, const AttentionGrad &grad,
-                          Dropout dropout, const Work &work, int head, int query) {
+                          DropoutRule dropout, const Work &work, int head, int query) {
     const int token = work.q_start + query, count = work.end - query;
     fetch<STEP, THREADS<D>>(Layout<D>::passing(stage, 0), HeadRows(op, op.q, head, token, count));
     fetch<STEP, THREADS<D>>(Layout<D>::passing(stage, 1),
@@ -151,7 +151,7 @@ DEVICE void fetch_queries(int stage, const Attention &op, const AttentionGrad &g
 
 template <int D>
 __global__ void __launch_bounds__(THREADS<D>)
-    flash_key_gradients(const Attention op, const AttentionGrad grad, const Dropout dropout,
+    flash_key_gradients(const Attention op, const AttentionGrad grad, const DropoutRule dropout,
                         int64_t first_slot_of_grid) {
     using Shared = Layout<D>;
     constexpr int ROWS = WARP_ROWS<D>;
@@ -219,8 +219,8 @@ void flash_attention_backward(Device *dev, const Attention *op, const AttentionG
         constexpr int D = decltype(padded)::value;
         static_assert(Layout<D>::BYTES <= 99 * KIB, "the limit of sm_86 and sm_89");
         launch_work<Owns::QUERIES, BLOCK_ROWS>(dev, flash_query_gradients<D>, THREADS<D>,
-                                               Layout<D>::TILE_BYTES, *op, *grad, Dropout(*op));
+                                               Layout<D>::TILE_BYTES, *op, *grad, DropoutRule(*op));
         launch_work<Owns::KEYS, BLOCK_ROWS>(dev, flash_key_gradients<D>, THREADS<D>,
-                                            Layout<D>::BYTES, *op, *grad, Dropout(*op));
+                                            Layout<D>::BYTES, *op, *grad, DropoutRule(*op));
     });
 }

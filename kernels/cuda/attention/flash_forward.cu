@@ -62,7 +62,7 @@ struct Softmax {
 
 template <int D, int STEP>
 __global__ void __launch_bounds__(THREADS)
-    flash_forward(const Attention op, const Dropout dropout, int64_t first_slot_of_grid) {
+    flash_forward(const Attention op, const DropoutRule dropout, int64_t first_slot_of_grid) {
     const Work work = find_work<Owns::QUERIES, BLOCK_ROWS>(op, first_slot_of_grid);
     if (work.rows == 0) return;
     const int kv_head = work.head / group_size(op), token = work.q_start + work.row;
@@ -113,7 +113,7 @@ constexpr size_t shared_bytes(int step) {
 template <int D, int STEP>
 void launch(Device *dev, const Attention &op) {
     launch_work<Owns::QUERIES, BLOCK_ROWS>(dev, flash_forward<D, STEP>, THREADS,
-                                           shared_bytes<D>(STEP), op, Dropout(op));
+                                           shared_bytes<D>(STEP), op, DropoutRule(op));
 }
 
 } // namespace

@@ -119,14 +119,14 @@ DEVICE void add_weighted(HeadSums &sums, const Attention &op, const Column &weig
 }
 
 /* What dropout multiplies a probability by. */
-DEVICE float kept(const Attention &op, Dropout dropout, int sequence, int head, int query,
+DEVICE float kept(const Attention &op, DropoutRule dropout, int sequence, int head, int query,
                   int key) {
     if (!dropout.is_on()) return 1;
     return dropout.drops(dropout_key(op, sequence, head, query), key) ? 0 : dropout.kept_scale;
 }
 
 __global__ void __launch_bounds__(THREADS)
-    plain_forward(const Attention op, const Dropout dropout, int64_t first_slot_of_grid) {
+    plain_forward(const Attention op, const DropoutRule dropout, int64_t first_slot_of_grid) {
     const Work work = find_work<Owns::QUERIES, BLOCK_ROWS>(op, first_slot_of_grid);
     if (work.rows == 0) return;
     const int kv_head = work.head / group_size(op), token = work.q_start + work.row;
@@ -162,7 +162,7 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 __global__ void __launch_bounds__(THREADS)
-    plain_query_gradients(const Attention op, const AttentionGrad grad, const Dropout dropout,
+    plain_query_gradients(const Attention op, const AttentionGrad grad, const DropoutRule dropout,
                           int64_t first_slot_of_grid) {
     const Work work = find_work<Owns::QUERIES, BLOCK_ROWS>(op, first_slot_of_grid);
     if (work.rows == 0) return;
@@ -201,7 +201,7 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 __global__ void __launch_bounds__(THREADS)
-    plain_key_gradients(const Attention op, const AttentionGrad grad, const Dropout dropout,
+    plain_key_gradients(const Attention op, const AttentionGrad grad, const DropoutRule dropout,
                         int64_t first_slot_of_grid) {
     const Work work = find_work<Owns::KEYS, BLOCK_ROWS>(op, first_slot_of_grid);
     if (work.rows == 0) return;
@@ -239,12 +239,12 @@ __global__ void __launch_bounds__(THREADS)
 
 void plain_attention(Device *dev, const Attention *op) {
     launch_work<Owns::QUERIES, BLOCK_ROWS>(dev, plain_forward, THREADS, shared_bytes(*op, 1), *op,
-                                           Dropout(*op));
+                                           DropoutRule(*op));
 }
 
 void plain_attention_backward(Device *dev, const Attention *op, const AttentionGrad *grad) {
     launch_work<Owns::QUERIES, BLOCK_ROWS>(dev, plain_query_gradients, THREADS,
-                                           shared_bytes(*op, 2), *op, *grad, Dropout(*op));
+                                           shared_bytes(*op, 2), *op, *grad, DropoutRule(*op));
     launch_work<Owns::KEYS, BLOCK_ROWS>(dev, plain_key_gradients, THREADS, shared_bytes(*op, 2),
-                                        *op, *grad, Dropout(*op));
+                                        *op, *grad, DropoutRule(*op));
 }

@@ -97,7 +97,7 @@ DEVICE void mask_edge(Sums<ROWS, COLUMNS> &tile, Band band, float fill) {
 /* Zeroes what dropout drops. Making the rows' keys anew for each tile costs little beside the
  * draws, and no registers when dropout is off. */
 template <int ROWS, int COLUMNS>
-DEVICE void drop_in_query_rows(Sums<ROWS, COLUMNS> &tile, const Attention &op, Dropout dropout,
+DEVICE void drop_in_query_rows(Sums<ROWS, COLUMNS> &tile, const Attention &op, DropoutRule dropout,
                                const Work &work, int warp_row, int column) {
     const int row = work.row + warp_row;
     UNROLL for (int r = 0; r < tile.LANE_ROWS; r++) {

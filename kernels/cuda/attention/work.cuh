@@ -108,7 +108,7 @@ void launch_work(Device *dev, Kernel kernel, int threads, size_t shared_bytes, c
     cuda_allow_shared((const void *)kernel, shared_bytes);
     for (int64_t slot = 0; slot < slots; slot += most) {
         unsigned blocks = (unsigned)(min_i64(slots - slot, most) * heads);
-        kernel<<<blocks, threads, shared_bytes, cuda_compute_stream(dev)>>>(op, args..., slot);
+        kernel<<<blocks, threads, shared_bytes, cuda_stream(dev)>>>(op, args..., slot);
         CUDA_CHECK_LAUNCH();
     }
 }
@@ -134,7 +134,7 @@ DEVICE float *statistic(const Tensor &t, int head, int row) {
     return (float *)t.data + head * t.cols + row;
 }
 
-/* ---- Dropout ---- */
+/* ---- DropoutRule ---- */
 
 DEVICE uint64_t dropout_key(const Attention &op, int sequence, int head, int query) {
     uint64_t sequence_key = ((const uint64_t *)op.dropout_keys.data)[sequence];
@@ -142,11 +142,11 @@ DEVICE uint64_t dropout_key(const Attention &op, int sequence, int head, int que
 }
 
 /* Made on the host, because the threshold takes double precision. */
-struct Dropout {
+struct DropoutRule {
     uint32_t threshold;
     float kept_scale;
 
-    explicit Dropout(const Attention &op)
+    explicit DropoutRule(const Attention &op)
         : threshold(dropout_threshold(op.dropout)), kept_scale(1 / (1 - op.dropout)) {}
 
     DEVICE bool is_on() const { return threshold > 0; }

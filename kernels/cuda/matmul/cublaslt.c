@@ -109,7 +109,7 @@ bool matmul_cublaslt(Device *dev, const Matmul *op) {
     float alpha = 1, beta = op->addend.data ? 1 : 0;
     status = cublasLtMatmul(cuda->cublaslt, &product, &alpha, op->b.data, &a, op->a.data, &b, &beta,
                             addend.data, &c, op->out.data, &d, &best.algo, cuda->workspace,
-                            CUDA_WORKSPACE_BYTES, cuda_compute_stream(dev));
+                            CUDA_WORKSPACE_BYTES, cuda_stream(dev));
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
     check_status(status, "cublasLtMatmul");
     return true;

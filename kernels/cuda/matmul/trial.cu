@@ -76,6 +76,6 @@ bool trial_output_is_right(Device *dev, const Matmul *trial) {
     bool *verdicts = (bool *)cuda_device(dev)->workspace, right[SAMPLES];
     launch(dev, check_kernel, {SAMPLES / WARPS, WARPS * WARP_SIZE}, verdicts, *trial);
     device_copy(dev, STREAM_COMPUTE, right, verdicts, sizeof right);
-    CUDA_CHECK(cudaStreamSynchronize(cuda_compute_stream(dev)));
+    CUDA_CHECK(cudaStreamSynchronize(cuda_stream(dev)));
     return !memchr(right, false, sizeof right);
 }

@@ -130,6 +130,6 @@ void cuda_matmul_tune(Device *dev, const Matmul *op, Arena *scratch) {
     trial_fill_inputs(dev, &trial);
     bool timed = selector->source != KERNELS_VENDOR && is_worth_timing(op);
     *choice = timed ? fastest(dev, &trial) : checked_default(dev, &trial);
-    CUDA_CHECK(cudaStreamSynchronize(cuda_compute_stream(dev)));
+    CUDA_CHECK(cudaStreamSynchronize(cuda_stream(dev)));
     arena_release(scratch, used);
 }

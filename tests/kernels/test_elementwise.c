@@ -1,0 +1,182 @@
+/* Conversion, dropout and dequantisation, and kernels on a second stream. */
+#include <math.h>
+
+#include "base/alloc.h"
+#include "tests/kernels/suite.h"
+
+typedef struct {
+    int rows, cols;
+    WriteMode mode;
+    DType out_dtype;
+    float probability;
+    bool in_place;
+} Spec;
+
+static void run_shapes(Scene *scene, Spec s) {
+    static const int shapes[][2] = {{12, 48}, {0, 8},    {1, 1},     {5, 7},
+                                    {70, 37}, {3, 4104}, {1, 40003}, {2051, 4096}};
+    for (size_t i = 0; i < COUNT_OF(shapes) - !suite_wants_large_cases(); i++) {
+        s.rows = shapes[i][0], s.cols = shapes[i][1];
+        trial_run(scene, &s,
+                  i == 0         ? PLAY_ALL
+                  : s.rows > 100 ? PLAY_ONCE
+                                 : PLAY_LAYOUTS,
+                  "%dx%d %s %s, p %g%s", s.rows, s.cols, s.mode == ACCUMULATE ? "onto" : "to",
+                  dtype_name(s.out_dtype), s.probability, s.in_place ? " in place" : "");
+    }
+}
+
+static Tensor make_out(Trial *t, DType dtype, const Spec *s) {
+    return s->mode == ACCUMULATE ? trial_random(t, dtype, s->rows, s->cols, 1)
+                                 : trial_nans(t, dtype, s->rows, s->cols);
+}
+
+static void convert_scene(Trial *t, DType dtype, const void *spec) {
+    const Spec *s = spec;
+    Tensor x = trial_random(t, dtype, s->rows, s->cols, 1), out = make_out(t, s->out_dtype, s);
+    if (s->rows >= 5) {
+        static const double odd_ones[] = {INFINITY, -INFINITY, NAN, 1 + 0x1p-8, 1 + 0x3p-8};
+        for (int row = 0; row < 5; row++) put(trial_edit(t, x), row, 2, odd_ones[row]);
+    }
+    convert(trial_device(t), out, x, s->mode);
+    trial_expect(t, "out", out, EXACTLY);
+}
+
+static void conversions(void) {
+    for (WriteMode mode = OVERWRITE; mode <= ACCUMULATE; mode++) {
+        run_shapes(convert_scene, (Spec){.mode = mode, .out_dtype = DTYPE_F32});
+        run_shapes(convert_scene, (Spec){.mode = mode, .out_dtype = DTYPE_BF16});
+    }
+}
+
+static Tensor random_keys(Trial *t, int rows) {
+    Tensor keys = trial_nans(t, DTYPE_U64, 1, rows);
+    uint64_t *values = trial_edit(t, keys).data;
+    for (int row = 0; row < rows; row++) values[row] = trial_draw(t, UINT64_MAX);
+    return keys;
+}
+
+static void dropout_scene(Trial *t, DType dtype, const void *spec) {
+    const Spec *s = spec;
+    Tensor x = trial_random(t, dtype, s->rows, s->cols, 1);
+    Tensor out = s->in_place ? x : make_out(t, dtype, s);
+    Dropout op = {s->probability, random_keys(t, s->rows), 7};
+    dropout(trial_device(t), &op, out, x, s->mode);
+    trial_expect(t, "out", out, fp32_tolerance(1, 1));
+}
+
+static void dropouts(void) {
+    run_shapes(dropout_scene, (Spec){.probability = 0.1F});
+    run_shapes(dropout_scene, (Spec){.probability = 0.1F, .mode = ACCUMULATE});
+    run_shapes(dropout_scene, (Spec){.probability = 0.75F, .in_place = true});
+    run_shapes(dropout_scene, (Spec){.probability = 0});
+}
+
+/* Two sites with one set of keys, on ones. Each count is binomial, and is given 5 sigma. */
+static void independence_scene(Trial *t, DType dtype, const void *spec) {
+    enum { ROWS = 64, COLS = 512 };
+    double p = *(const double *)spec, count = ROWS * COLS, dropped = 0, by_both = 0,
+           in_two_rows = 0;
+    Tensor keys = random_keys(t, ROWS), out[2];
+    for (uint32_t site = 0; site < 2; site++) {
+        Tensor x = trial_nans(t, dtype, ROWS, COLS), host = trial_edit(t, x);
+        for (int i = 0; i < ROWS * COLS; i++) put(host, i / COLS, i % COLS, 1);
+        dropout(trial_device(t), &(Dropout){(float)p, keys, site}, x, x, OVERWRITE);
+        out[site] = trial_read(t, x);
+    }
+    for (int row = 0; row < ROWS; row++)
+        for (int col = 0; col < COLS; col++) {
+            double value = get(out[0], row, col);
+            trial_require(t, value == 0 || value == 1 / (1 - p), "a one became %g", value);
+            dropped += value == 0;
+            by_both += value == 0 && get(out[1], row, col) == 0;
+            in_two_rows += value == 0 && get(out[0], (row + 1) % ROWS, col) == 0;
+        }
+    double slack = 5 * sqrt(count) / 2;
+    trial_require(t, fabs(dropped - p * count) < slack, "%g were dropped", dropped);
+    trial_require(t, fabs(by_both - p * p * count) < slack, "sites share %g", by_both);
+    trial_require(t, fabs(in_two_rows - p * p * count) < slack, "rows share %g", in_two_rows);
+}
+
+static void dropout_is_independent(void) {
+    trial_run(independence_scene, &(double){0.75}, PLAY_ONCE, "p 0.75");
+}
+
+typedef struct {
+    int rows, cols, first_row, count;
+    bool double_quant;
+} Nf4Spec;
+
+static void nf4_scene(Trial *t, DType dtype, const void *spec) {
+    const Nf4Spec *s = spec;
+    Nf4 w = {NULL, s->rows, s->cols, s->double_quant};
+    Tensor values = trial_edit(t, trial_random(t, DTYPE_F32, 1, w.rows * w.cols, 1));
+    for (int64_t i = 0; i < values.cols; i++)
+        put(values, 0, i, get(values, 0, i) * exp(sin((double)(i - i % NF4_BLOCK))));
+
+    /* The bytes must be aligned, wherever the play puts their tensor. */
+    int64_t bytes = (int64_t)nf4_bytes(w);
+    Tensor room = trial_zeros(t, DTYPE_U8, 1, bytes + NF4_ALIGNMENT - 1);
+    Tensor packed = tensor_cols(room, (int64_t)(-(uintptr_t)room.data % NF4_ALIGNMENT), bytes);
+    w.data = xmalloc((size_t)bytes);
+    nf4_quantize(w, values, NULL);
+    memcpy(trial_edit(t, packed).data, w.data, (size_t)bytes);
+    free(w.data);
+    w.data = packed.data;
+
+    Tensor out = trial_nans(t, dtype, 1, (int64_t)s->count * s->cols);
+    nf4_dequantize(trial_device(t), tensor_carve(out, 0, s->count, s->cols), w, s->first_row);
+    trial_expect(t, "out", out, EXACTLY);
+}
+
+static void nf4_rows(void) {
+    static const Nf4Spec cases[] = {
+        {1, 1, 0, .count = 1},        {9, 3, 1, .count = 1},         {4, 64, 2, .count = 0},
+        {7, 37, 0, .count = 7},       {7, 37, 3, .count = 3},        {128, 256, 0, .count = 128},
+        {300, 192, 90, .count = 170}, {333, 131, 125, .count = 208}, {4096, 4096, 5, .count = 4001},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases) - !suite_wants_large_cases(); i++)
+        for (int twice = 0; twice < 2; twice++) {
+            Nf4Spec s = cases[i];
+            s.double_quant = twice;
+            trial_run(nf4_scene, &s, s.rows > 1000 ? PLAY_ONCE : PLAY_LAYOUTS,
+                      "%d from %d of %dx%d%s", s.count, s.first_row, s.rows, s.cols,
+                      twice ? ", double" : "");
+        }
+}
+
+/* Nothing orders the two streams, so the simulator objects to any scratch that they share. */
+static void two_streams_scene(Trial *t, DType dtype, const void *spec) {
+    int count = *(const int *)spec;
+    Tensor totals = trial_zeros(t, DTYPE_U64, 1, 2), wide = trial_nans(t, DTYPE_F32, 1, count);
+    Tensor x = trial_random(t, dtype, 1, count, 1), y = trial_random(t, DTYPE_F32, 1, count, 3);
+    Tensor tall = trial_random(t, dtype, 600, 8, 1), sums = trial_zeros(t, DTYPE_F32, 1, 8);
+    Device *dev = trial_device(t);
+    device_sync(dev);
+    device_use_stream(dev, STREAM_COMM);
+    convert(dev, wide, x, OVERWRITE);
+    sum_squares(dev, totals.data, wide);
+    device_use_stream(dev, STREAM_COMPUTE);
+    sum_squares(dev, tensor_at(totals, 0, 1), y);
+    column_sum(dev, sums, tall);
+    device_sync(dev);
+
+    double total[2];
+    memcpy(total, trial_read(t, totals).data, sizeof total);
+    trial_expect_number(t, "the first total", total[0], fp32_tolerance(1024, 0));
+    trial_expect_number(t, "the second total", total[1], fp32_tolerance(1024, 0));
+    trial_expect(t, "wide", wide, EXACTLY);
+    trial_expect(t, "sums", sums, fp32_tolerance(600, sqrt(600)));
+}
+
+static void two_streams(void) {
+    trial_run(two_streams_scene, &(int){70001}, PLAY_ONCE, "70001 values");
+}
+
+int main(int argc, char **argv) {
+    static const KernelTest tests[] = {
+        KERNEL_TEST(conversions), KERNEL_TEST(dropouts),    KERNEL_TEST(dropout_is_independent),
+        KERNEL_TEST(nf4_rows),    KERNEL_TEST(two_streams),
+    };
+    return suite_main(argc, argv, tests, COUNT_OF(tests), OWN_KERNELS);
+}
