@@ -19,7 +19,8 @@ static long launched_ranks(void) {
 
 bool cluster_join(Cluster *cluster, Error *err) {
     long expected = launched_ranks();
-    *cluster = (Cluster){.size = 1, .local_size = 1, .launched = expected > 0};
+    *cluster = (Cluster){.size = 1, .local_size = 1, .nodes = 1, .launched = expected > 0};
+    cluster->node_of = NEW(int);
     gethostname(cluster->host, sizeof cluster->host - 1);
     if (expected <= 1) return true;
     if (!transport_start(cluster, err)) return false;
@@ -32,6 +33,7 @@ bool cluster_join(Cluster *cluster, Error *err) {
 
 void cluster_leave(const Cluster *cluster) {
     if (cluster->launched) transport_stop();
+    free(cluster->node_of);
 }
 
 bool cluster_agree(const Cluster *cluster, bool ok, Error *err) {
@@ -66,6 +68,12 @@ void cluster_gather_local(const Cluster *cluster, void *all, const void *mine, s
         transport_gather_local(all, mine, length);
     else
         memcpy(all, mine, length);
+}
+
+void cluster_exchange(const Cluster *cluster, int to, const void *sent, size_t sent_length,
+                      int from, void *received, size_t received_length) {
+    assert(cluster->size > 1);
+    transport_exchange(to, sent, sent_length, from, received, received_length);
 }
 
 void cluster_sum_floats(const Cluster *cluster, float *values, int64_t count) {

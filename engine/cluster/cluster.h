@@ -8,6 +8,7 @@
 typedef struct {
     int rank, size;
     int local_rank, local_size; /* among the ranks of this host */
+    int nodes, *node_of;        /* the hosts, numbered by their first ranks; one for each rank */
     bool launched;              /* by mpirun or srun, even as a single rank */
     char host[64];
 } Cluster;
@@ -23,6 +24,10 @@ void cluster_broadcast(const Cluster *cluster, void *bytes, size_t length); /* f
 void cluster_broadcast_text(const Cluster *cluster, Buffer *text);
 /* `all` gets each local rank's `length` bytes, in order. */
 void cluster_gather_local(const Cluster *cluster, void *all, const void *mine, size_t length);
+/* Sends to one rank while receiving from another. A length may be 0; the other side's is then too.
+ */
+void cluster_exchange(const Cluster *cluster, int to, const void *sent, size_t sent_length,
+                      int from, void *received, size_t received_length);
 void cluster_sum_floats(const Cluster *cluster, float *values, int64_t count);
 void cluster_sum_doubles(const Cluster *cluster, double *values, int count);
 int64_t cluster_least(const Cluster *cluster, int64_t value);

@@ -1,5 +1,7 @@
 #include "engine/cluster/transport.h"
 
+#include "base/alloc.h"
+
 #ifdef HAVE_MPI
 
 #include <mpi.h>
@@ -13,6 +15,17 @@ static void abort_job(void) {
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILED);
 }
 
+static void number_hosts(Cluster *cluster) {
+    int first = cluster->rank,
+        *node_of = xrealloc(cluster->node_of, sizeof(int) * (size_t)cluster->size);
+    MPI_Bcast(&first, 1, MPI_INT, 0, host_ranks);
+    MPI_Allgather(&first, 1, MPI_INT, node_of, 1, MPI_INT, MPI_COMM_WORLD);
+    cluster->nodes = 0;
+    for (int rank = 0; rank < cluster->size; rank++)
+        node_of[rank] = node_of[rank] == rank ? cluster->nodes++ : node_of[node_of[rank]];
+    cluster->node_of = node_of;
+}
+
 bool transport_start(Cluster *cluster, Error *err) {
     int provided;
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
@@ -23,6 +36,7 @@ bool transport_start(Cluster *cluster, Error *err) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host_ranks);
     MPI_Comm_rank(host_ranks, &cluster->local_rank);
     MPI_Comm_size(host_ranks, &cluster->local_size);
+    number_hosts(cluster);
     return true;
 }
 
@@ -45,6 +59,14 @@ void transport_broadcast(void *bytes, size_t length, int root) {
 
 void transport_gather_local(void *all, const void *mine, size_t length) {
     MPI_Allgather(mine, (int)length, MPI_BYTE, all, (int)length, MPI_BYTE, host_ranks);
+}
+
+void transport_exchange(int to, const void *sent, size_t sent_length, int from, void *received,
+                        size_t received_length) {
+    assert(sent_length <= INT32_MAX && received_length <= INT32_MAX);
+    MPI_Sendrecv(sent, (int)sent_length, MPI_BYTE, sent_length ? to : MPI_PROC_NULL, 0, received,
+                 (int)received_length, MPI_BYTE, received_length ? from : MPI_PROC_NULL, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 void transport_reduce(void *values, int64_t count, Reduction reduction) {
@@ -74,6 +96,11 @@ void transport_broadcast(void *bytes, size_t length, int root) {
 
 void transport_gather_local(void *all, const void *mine, size_t length) {
     (void)all, (void)mine, (void)length;
+}
+
+void transport_exchange(int to, const void *sent, size_t sent_length, int from, void *received,
+                        size_t received_length) {
+    (void)to, (void)sent, (void)sent_length, (void)from, (void)received, (void)received_length;
 }
 
 void transport_reduce(void *values, int64_t count, Reduction reduction) {
