@@ -114,7 +114,7 @@ int main(int argc, char **argv) {
     Cluster cluster;
     Error err;
     bool ok = cluster_join(&cluster, &err);
-    log_mute(cluster.rank != 0);
+    log_mute(cluster.rank != 0 && !cluster.played);
     ok = ok && run(&cluster, argc, argv, &err);
     if (!ok) log_note("finetune: error: %s", err.message);
     cluster_leave(&cluster);

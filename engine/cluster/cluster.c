@@ -1,5 +1,6 @@
 #include "engine/cluster/cluster.h"
 
+#include <dlfcn.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,12 +18,30 @@ static long launched_ranks(void) {
     return 0;
 }
 
+/* Only the simulator's CUDA library has this function. */
+static bool take_played_rank(Cluster *cluster) {
+    typedef bool PlayedRank(int *rank, int *size, int *local_size);
+    PlayedRank *ask = (PlayedRank *)dlsym(RTLD_DEFAULT, "cudasim_played_rank");
+    if (!ask || !ask(&cluster->rank, &cluster->size, &cluster->local_size)) return false;
+    cluster->played = cluster->launched = true;
+    cluster->local_rank = cluster->rank % cluster->local_size;
+    cluster->nodes = (int)ceil_div(cluster->size, cluster->local_size);
+    cluster->node_of = xrealloc(cluster->node_of, sizeof(int) * (size_t)cluster->size);
+    for (int rank = 0; rank < cluster->size; rank++)
+        cluster->node_of[rank] = rank / cluster->local_size;
+    return true;
+}
+
+static bool has_peers(const Cluster *cluster) {
+    return cluster->size > 1 && !cluster->played;
+}
+
 bool cluster_join(Cluster *cluster, Error *err) {
     long expected = launched_ranks();
     *cluster = (Cluster){.size = 1, .local_size = 1, .nodes = 1, .launched = expected > 0};
     cluster->node_of = NEW(int);
     gethostname(cluster->host, sizeof cluster->host - 1);
-    if (expected <= 1) return true;
+    if (take_played_rank(cluster) || expected <= 1) return true;
     if (!transport_start(cluster, err)) return false;
     return cluster->size == expected ||
            refuse(err,
@@ -37,7 +56,7 @@ void cluster_leave(const Cluster *cluster) {
 }
 
 bool cluster_agree(const Cluster *cluster, bool ok, Error *err) {
-    if (cluster->size == 1) return ok;
+    if (!has_peers(cluster)) return ok;
     double failures = !ok;
     cluster_sum_doubles(cluster, &failures, 1);
     if (failures == 0) return true;
@@ -49,10 +68,11 @@ bool cluster_agree(const Cluster *cluster, bool ok, Error *err) {
 }
 
 void cluster_broadcast(const Cluster *cluster, void *bytes, size_t length) {
-    if (cluster->size > 1) transport_broadcast(bytes, length, 0);
+    if (has_peers(cluster)) transport_broadcast(bytes, length, 0);
 }
 
 void cluster_broadcast_text(const Cluster *cluster, Buffer *text) {
+    if (!has_peers(cluster)) return;
     size_t length = text->length;
     cluster_broadcast(cluster, &length, sizeof length);
     char *bytes = cluster->rank == 0 ? text->data : xmalloc(length);
@@ -64,28 +84,32 @@ void cluster_broadcast_text(const Cluster *cluster, Buffer *text) {
 }
 
 void cluster_gather_local(const Cluster *cluster, void *all, const void *mine, size_t length) {
-    if (cluster->size > 1)
+    if (has_peers(cluster))
         transport_gather_local(all, mine, length);
     else
-        memcpy(all, mine, length);
+        for (int i = 0; i < cluster->local_size; i++)
+            memcpy((char *)all + i * length, mine, length);
 }
 
 void cluster_exchange(const Cluster *cluster, int to, const void *sent, size_t sent_length,
                       int from, void *received, size_t received_length) {
     assert(cluster->size > 1);
-    transport_exchange(to, sent, sent_length, from, received, received_length);
+    if (has_peers(cluster))
+        transport_exchange(to, sent, sent_length, from, received, received_length);
 }
 
 void cluster_sum_floats(const Cluster *cluster, float *values, int64_t count) {
-    if (cluster->size > 1) transport_reduce(values, count, SUM_FLOATS);
+    if (has_peers(cluster)) transport_reduce(values, count, SUM_FLOATS);
+    for (int64_t i = 0; cluster->played && i < count; i++) values[i] *= cluster->size;
 }
 
 void cluster_sum_doubles(const Cluster *cluster, double *values, int count) {
-    if (cluster->size > 1) transport_reduce(values, count, SUM_DOUBLES);
+    if (has_peers(cluster)) transport_reduce(values, count, SUM_DOUBLES);
+    for (int64_t i = 0; cluster->played && i < count; i++) values[i] *= cluster->size;
 }
 
 int64_t cluster_least(const Cluster *cluster, int64_t value) {
-    if (cluster->size > 1) transport_reduce(&value, 1, LEAST_INTEGERS);
+    if (has_peers(cluster)) transport_reduce(&value, 1, LEAST_INTEGERS);
     return value;
 }
 

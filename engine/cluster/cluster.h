@@ -10,6 +10,7 @@ typedef struct {
     int local_rank, local_size; /* among the ranks of this host */
     int nodes, *node_of;        /* the hosts, numbered by their first ranks; one for each rank */
     bool launched;              /* by mpirun or srun, even as a single rank */
+    bool played; /* by the simulator, with no peers: each is taken to say what this rank says */
     char host[64];
 } Cluster;
 

@@ -74,6 +74,7 @@ static Device *open_device(const Cluster *cluster, const Config *config, int thr
 }
 
 static bool check_gpu_is_unshared(const Cluster *cluster, const DeviceInfo *mine, Error *err) {
+    if (cluster->played) return true;
     DeviceInfo *all = NEW_ARRAY(DeviceInfo, cluster->local_size);
     cluster_gather_local(cluster, all, mine, sizeof *mine);
     bool ok = true;
