@@ -2,8 +2,8 @@
 # cuBLASLt and NCCL. It is optimised and unsanitised whatever the build, since tests wait for it.
 
 SIM := $(BUILD)/cudasim
-SIM_SOURCES := $(wildcard $(addprefix tests/cudasim/,cudart/*.c cublaslt/*.c nccl/*.c gpu/*.c ptx/*.c sm/*.c)) \
-               base/alloc.c base/error.c base/floats.c
+SIM_PARTS := cudart cublaslt $(if $(HAVE_NCCL),nccl) gpu ptx sm
+SIM_SOURCES := $(wildcard $(SIM_PARTS:%=tests/cudasim/%/*.c)) base/alloc.c base/error.c base/floats.c
 SIM_OBJECTS := $(SIM_SOURCES:%=$(SIM)/%.o)
 SIM_CFLAGS := -std=c11 -O3 -g1 -fPIC -fno-semantic-interposition -fno-strict-aliasing \
               -fno-math-errno -fno-trapping-math $(WARNINGS) -I. -D_GNU_SOURCE $(CUDA_CFLAGS)
@@ -35,4 +35,18 @@ $(SIM)/lib/libcudasim.so: $(SIM_OBJECTS) tests/cudasim/exports.map
 	    ln -sf libcudasim.so $(@D)/$$name; done
 
 cudasim: $(SIM)/lib/libcudasim.so
+
+# Its own tests are an ordinary CUDA program, linked with the real libraries.
+SELFTEST := $(BUILD)/tests/cudasim/selftest/test_simulator
+SELFTEST_SOURCES := $(filter-out $(if $(HAVE_NCCL),,%/nccl.c),\
+                    $(wildcard tests/cudasim/selftest/*.c tests/cudasim/selftest/*.cu))
+
+$(SELFTEST): $(patsubst %,$(BUILD)/%.o,$(SELFTEST_SOURCES) base/alloc.c base/error.c)
+	@echo "LINK  $@"
+	@$(CC) $^ $(TEST_LIBS) $(ALL_LIBS) -o $@
+
+test-built: $(SELFTEST)
+
+test-cudasim: cudasim $(SELFTEST)
+	@$(RUN_TESTS) simulator
 endif

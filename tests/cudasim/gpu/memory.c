@@ -172,22 +172,33 @@ static bool is_usable(const Allocation *allocation, size_t at) {
     return page->ready ? !(allocation->flags[at] & FLAG_UNUSABLE) : !page->unusable;
 }
 
+/* The bytes of a page that is not ready are all alike, so these two pass over it at once. */
+static size_t end_of_usable(const Allocation *allocation, size_t at) {
+    while (is_usable(allocation, at))
+        at += allocation->pages[at / PAGE_BYTES].ready ? 1 : PAGE_BYTES - at % PAGE_BYTES;
+    return at;
+}
+
+static size_t start_of_run(const Allocation *allocation, size_t end, bool usable) {
+    while (end > 0 && is_usable(allocation, end - 1) == usable)
+        end -= allocation->pages[(end - 1) / PAGE_BYTES].ready ? 1 : (end - 1) % PAGE_BYTES + 1;
+    return end;
+}
+
 void memory_fault(uint64_t address, size_t bytes, Access access) {
     const char *verb = access_name(access);
     for (size_t i = 0; i < allocations.count; i++) {
         const Allocation *near = allocations.items[i];
-        size_t at = address - (uintptr_t)near->base;
+        const size_t at = address - (uintptr_t)near->base;
         if (at >= near->size + GAP_BYTES / 2) continue;
         if (at + bytes > near->size)
             sim_fault("out of bounds: a %s of %zu bytes at offset %zu of an allocation of %zu",
                       verb, bytes, at, near->size);
-        while (is_usable(near, at)) at++;
-        size_t end = at, start;
-        while (end > 0 && !is_usable(near, end - 1)) end--;
-        for (start = end; start > 0 && is_usable(near, start - 1);) start--;
+        const size_t end = start_of_run(near, end_of_usable(near, at), false);
+        const size_t start = start_of_run(near, end, true);
         sim_fault("out of bounds: a %s of %zu bytes at arena offset %zu reaches bytes of no tensor "
                   "(the one before has %zu bytes and ends at %zu)",
-                  verb, bytes, (size_t)(address - (uintptr_t)near->base), end - start, end);
+                  verb, bytes, at, end - start, end);
     }
     sim_fault(
         "out of bounds: a %s of %zu bytes at 0x%llx, which is neither device nor pinned memory",
