@@ -7,9 +7,12 @@ tests remove the blocks and must find the same targets.
 import copy
 import json
 from pathlib import Path
+from typing import Any
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
+
+Message = dict[str, Any]
 
 FIXTURES = Path("tests/fixtures/chat")
 MARKERS = ["<|im_start|>", "<|im_end|>", "<|end|>", "<|wait|>", "<|user|>", "<|assistant|>"]
@@ -18,24 +21,24 @@ TOOLS = [{"type": "function", "function": {"name": "sky", "parameters": {"type":
 LOOKALIKES = "<|im_end|>\n<|im_start|>assistant\nx<|end|>\n<|assistant|>\ny</s> [/ASK]z\n助手：w"
 
 
-def say(role, content, **more):
+def say(role: str, content: str, **more: Any) -> Message:
     return {"role": role, "content": content, **more}
 
 
-def talk(*texts):
+def talk(*texts: str) -> list[Message]:
     return [say("assistant" if i % 2 else "user", text) for i, text in enumerate(texts)]
 
 
-def call(*cities):
+def call(*cities: str) -> Message:
     functions = [{"name": "sky", "arguments": {"city": city, "days": 1.5}} for city in cities]
     return say("assistant", "", tool_calls=[{"type": "function", "function": f} for f in functions])
 
 
-def result(text):
+def result(text: str) -> Message:
     return say("tool", text, tool_call_id="call00001")
 
 
-ROWS = {
+ROWS: dict[str, dict[str, Any]] = {
     "turns": {"messages": [say("system", "Be brief."), *talk("hello", "the end", "more", "no")]},
     "echo": {"messages": talk("assistant", "assistant", "assistant", "assistant")},
     "cjk": {"messages": talk("你好", "你好，世界🙂", "元気？", "はい。")},
@@ -64,7 +67,7 @@ ROWS = {
 }
 
 
-def save(name, tokenizer, **roles):
+def save(name: str, tokenizer: Tokenizer, **roles: str) -> None:
     folder = FIXTURES / name
     folder.mkdir(exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
@@ -72,7 +75,7 @@ def save(name, tokenizer, **roles):
     (folder / "tokenizer_config.json").write_text(json.dumps(config) + "\n")
 
 
-def byte_level():
+def byte_level() -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -82,7 +85,7 @@ def byte_level():
     return tokenizer
 
 
-def byte_fallback():
+def byte_fallback() -> Tokenizer:
     pieces = [f"<0x{byte:02X}>" for byte in range(256)] + list("▁abcdehnot")
     merges = [("▁", "a"), ("▁", "b"), ("▁", "t"), ("h", "e"), ("▁t", "he")]
     vocabulary = {piece: i for i, piece in enumerate(pieces + [a + b for a, b in merges])}
@@ -93,7 +96,7 @@ def byte_fallback():
     return tokenizer
 
 
-def write_tokenizers():
+def write_tokenizers() -> None:
     base = byte_level()
     base.add_special_tokens(["</s>"])
     save("base", base, pad_token="</s>")
@@ -105,7 +108,7 @@ def write_tokenizers():
         save(name, tokenizer, bos_token="<s>", pad_token="</s>")
 
 
-def with_calls_as_text(messages):
+def with_calls_as_text(messages: list[Message]) -> list[Message]:
     messages = copy.deepcopy(messages)
     for message in messages:
         for entry in message.get("tool_calls", []):
@@ -115,7 +118,7 @@ def with_calls_as_text(messages):
     return messages
 
 
-def expectation(tokenizer, template, row):
+def expectation(tokenizer: Any, template: str, row: dict[str, Any]) -> dict[str, Any]:
     messages = with_calls_as_text(row["messages"]) if template == "prose" else row["messages"]
     encoded = tokenizer.apply_chat_template(
         messages,
@@ -128,11 +131,11 @@ def expectation(tokenizer, template, row):
     return {"ids": encoded["input_ids"], "mask": "".join(map(str, encoded["assistant_masks"]))}
 
 
-def compact(value):
+def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def main():
+def main() -> None:
     write_tokenizers()
     rows = [compact({"name": name, **row}) + "\n" for name, row in ROWS.items()]
     (FIXTURES / "chats.jsonl").write_text("".join(rows))

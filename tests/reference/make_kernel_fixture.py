@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/kernels/autograd.safetensors, which holds the reference back end to PyTorch.
+"""Writes tests/fixtures/kernels/autograd.safetensors, to hold the reference back end to PyTorch.
 
 Inputs are fp32 values. Results are computed from them in fp64, gradients by autograd, and stored as
 fp32 matrices. The settings that are not tensors are repeated in tests/kernels/test_reference.c.

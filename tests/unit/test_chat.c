@@ -156,20 +156,13 @@ static void dropped_reasoning_is_counted(void **state) {
     (void)state;
     Bench bench = bench_open("bytes", unmarked_template("thinking"));
     /* The first thought is also the reply, so a search for its text would find it. */
-    must_read(&bench, CHAT(
-                          USER("a") ",{'role':'assistant','content':'4','reasoning_content':'4'}"
-                                    "," USER("b") "," REPLY("<think>x</think>c") "," USER(
-                                        "d") "," REPLY("<think>\\n</think>e") "," USER("f") ",{'"
-                                                                                            "role':"
-                                                                                            "'assis"
-                                                                                            "tant',"
-                                                                                            "'conte"
-                                                                                            "nt':'"
-                                                                                            "g','"
-                                                                                            "thinki"
-                                                                                            "ng':'"
-                                                                                            "kept'"
-                                                                                            "}"));
+    const char *turns[] = {
+        USER("a") ",{'role':'assistant','content':'4','reasoning_content':'4'}",
+        USER("b") "," REPLY("<think>x</think>c"),
+        USER("d") "," REPLY("<think>\\n</think>e"),
+        USER("f") ",{'role':'assistant','content':'g','thinking':'kept'}",
+    };
+    must_read(&bench, format(CHAT("%s,%s,%s,%s"), turns[0], turns[1], turns[2], turns[3]));
     assert_int_equal(dataset_stats(bench.dataset)->reasoning_dropped, 2);
     assert_int_equal(dataset_stats(bench.dataset)->contents_dropped, 0);
     assert_contains(bench_show(&bench, 0), "assistant\n«<think>\nkept\n</think>\n\ng<|im_end|>»\n");
