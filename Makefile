@@ -36,7 +36,7 @@ include mk/tests.mk
 include mk/lint.mk
 include mk/cudasim.mk
 include mk/gpu-check.mk
--include mk/bench.mk
+include mk/bench.mk
 
 all: finetune
 	@$(FIND_LIBRARIES) report

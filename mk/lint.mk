@@ -1,4 +1,8 @@
-# Formatters, linters and type checks. clang-tidy reads the code with the build's own flags.
+# Formatters, linters and type checks. clang-tidy reads the code with the build's own flags, and
+# the CPU kernels again for each instruction set.
+
+TIDY_FLAGS = -std=c11 $(WARNINGS) $(INCLUDES) $(TEST_CFLAGS) $(ISAS:%=-DHAVE_ISA_%) -DSOFT_ISAS=""
+isa_sources = $(patsubst $(BUILD)/%.any.o,%.c,$(call isa_objects,$(1),any))
 
 .PHONY: lint lint-installed
 lint:
@@ -6,6 +10,6 @@ lint:
 	@$(MAKE) lint-installed
 
 lint-installed:
-	@BUILD=$(BUILD) JOBS=$(JOBS) HAVE_CUDA=$(HAVE_CUDA) \
-	    TIDY_FLAGS='-std=c11 $(WARNINGS) $(INCLUDES) $(TEST_CFLAGS) $(ISAS_BUILT)' \
-	    $(foreach isa,$(ISAS),ISA_FLAGS_$(isa)='$(ISA_FLAGS_$(isa))') scripts/lint
+	@BUILD=$(BUILD) JOBS=$(JOBS) HAVE_CUDA=$(HAVE_CUDA) TIDY_FLAGS='$(TIDY_FLAGS)' \
+	    $(foreach isa,$(ISAS),TIDY_ISA_$(isa)='$(call isa_sources,$(isa)) -DISA_$(isa) $(ISA_FLAGS_$(isa))') \
+	    scripts/lint

@@ -34,5 +34,6 @@ test-built: all test-programs $(if $(HAVE_CUDA),cudasim)
 test-sanitized-built: $(BUILD)/finetune test-programs
 	@$(RUN_TESTS) host
 
-test-long-built: all $(if $(HAVE_CUDA),cudasim)
+test-long-built: JOBS := 1
+test-long-built: all test-programs $(if $(HAVE_CUDA),cudasim)
 	@TEST_SECONDS=$(or $(TEST_SECONDS),7200) $(RUN_TESTS) long
