@@ -15,6 +15,7 @@ void log_mute(bool muted) {
     is_muted = muted;
 }
 
+PRINTF_LIKE(3, 0)
 static void write_line(FILE *stream, const char *prefix, const char *format, va_list args) {
     if (is_muted) return;
     flockfile(stderr);

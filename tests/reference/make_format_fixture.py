@@ -11,8 +11,8 @@ import torch
 from safetensors.torch import save_file
 
 os.environ.update(HF_HUB_OFFLINE="1", TORCHDYNAMO_DISABLE="1")
-# Without its native library, bitsandbytes runs its PyTorch code, which takes the nearest code as its
-# CUDA kernels do. The native CPU code only comes close, through a table.
+# Without its native library, bitsandbytes runs its PyTorch code, which takes the nearest code as
+# its CUDA kernels do. The native CPU code only comes close, through a table.
 with mock.patch.object(ctypes.cdll, "LoadLibrary", side_effect=OSError):
     import bitsandbytes as bnb
 

@@ -74,7 +74,7 @@ FAMILIES = {
     "qwen3": Family("qwen3", torch.bfloat16, (22, 33, 4, 2, 8), {"rope_theta": 1e6, **TIED}),
 }  # fmt: skip
 
-SCHEDULES = [
+SCHEDULES: list[tuple[str, dict[str, Any]]] = [
     ("linear", {}),
     ("cosine", {}),
     ("cosine", {"num_cycles": 1.5}),
