@@ -7,13 +7,13 @@ define newline
 endef
 
 # Variables from the command line do not reach $(shell) by themselves.
-HINTS := CC CUDA MPI CUDA_HOME NCCL_HOME CUDNN_PATH CUDNN_ROOT_DIR MPI_HOME PKG_CONFIG_PATH
+HINTS := CC CXX CUDA MPI CUDA_HOME NCCL_HOME CUDNN_PATH CUDNN_ROOT_DIR MPI_HOME PKG_CONFIG_PATH
 WITH_HINTS := $(foreach hint,$(HINTS),$(hint)='$($(hint))')
 FIND_LIBRARIES := $(WITH_HINTS) scripts/find-libraries
 INSTALL := $(WITH_HINTS) scripts/deps
 $(eval $(subst |,$(newline),$(shell $(FIND_LIBRARIES) variables)))
 
-# A compiler or a linter may have come from conda-forge too.
+# A linter may have come from conda-forge too.
 ifneq ($(wildcard .deps/bin),)
 export PATH := $(PATH):$(CURDIR)/.deps/bin
 endif

@@ -6,7 +6,8 @@
 # A test of `pc` asks pkg-config, `run` looks on PATH, and `own` is find-libraries' own search.
 needs() {
     cat <<'TABLE'
-cc              build   own     build-essential             gcc,gxx             gcc,gcc-c++
+cc              build   own     gcc,libc6-dev               gcc                 gcc
+c++             build   own     g++                         gxx                 gcc-c++
 pkg-config      build   run     pkg-config                  pkg-config          pkgconf-pkg-config
 json-c          build   pc:0.14 libjson-c-dev               json-c              json-c-devel
 libpcre2-8      build   pc:10   libpcre2-dev                pcre2               pcre2-devel

@@ -77,6 +77,7 @@ enter_pretend_machine() {
     # As a compiler it only says whether mpi.h is in a folder that it was given.
     # shellcheck disable=SC2016
     program "$machine/bin/cc" 'for word; do [[ -e $word/mpi.h ]] && exit; done; exit 1'
+    program "$machine/bin/g++" :
 }
 
 run_tests() {

@@ -94,6 +94,7 @@ test_an_mpicc_without_its_header_is_not_enough() {
 
 test_local_libraries_get_no_absolute_path() {
     required_libraries "$PWD/.deps"
+    echo "Requires.private: absent" >>.deps/lib/pkgconfig/libcurl.pc
     mpi "$PWD/.deps"
     toolkit .deps 12.4 include lib
     variables
