@@ -1,5 +1,5 @@
 /* Loading goes block by block: the pool encodes a block's records into one slot each, then the
- * calling thread truncates, counts and stores them in file order. So neither the examples nor the
+ * calling thread truncates, counts and spools them in file order. So neither the examples nor the
  * line that an error names depend on the threads. */
 #include "data/dataset/dataset.h"
 
@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "data/dataset/jsonl.h"
 #include "data/dataset/rows.h"
-#include "data/dataset/store.h"
+#include "data/dataset/spool.h"
 
 /* The first line on which each kind of loss happened, or 0. */
 typedef struct {
@@ -21,7 +21,7 @@ typedef struct {
 struct Dataset {
     char *path;
     int32_t max_length;
-    ExampleStore *store;
+    Spool *spool;
     DatasetStats stats;
     int64_t dropped_by_length;
     FirstLines first;
@@ -116,7 +116,7 @@ static bool keep_row(Loader *loader, const EncodedRow *row, int64_t line, Error 
     }
     count_example(dataset, row, example);
     for (int32_t i = 0; i < length; i++) loader->id_seen[example.ids[i]] = true;
-    return store_append(dataset->store, example, err);
+    return spool_append(dataset->spool, example, err);
 }
 
 static bool load_block(Loader *loader, ThreadPool *pool, Error *err) {
@@ -185,9 +185,9 @@ Dataset *dataset_open(const DatasetSpec *spec, ThreadPool *pool, Error *err) {
     Dataset *dataset = NEW(Dataset);
     dataset->path = xstrdup(spec->path);
     dataset->max_length = spec->max_length;
-    dataset->store = store_create(err);
-    bool ok = dataset->store && load(dataset, spec, reader, pool, err) &&
-              check_not_empty(dataset, err) && store_seal(dataset->store, err);
+    dataset->spool = spool_create(err);
+    bool ok = dataset->spool && load(dataset, spec, reader, pool, err) &&
+              check_not_empty(dataset, err) && spool_seal(dataset->spool, err);
     jsonl_close(reader);
     if (ok) return dataset;
     dataset_free(dataset);
@@ -196,7 +196,7 @@ Dataset *dataset_open(const DatasetSpec *spec, ThreadPool *pool, Error *err) {
 
 void dataset_free(Dataset *dataset) {
     if (!dataset) return;
-    store_free(dataset->store);
+    spool_free(dataset->spool);
     free(dataset->markers.items);
     free(dataset->path);
     free(dataset);
@@ -207,7 +207,7 @@ const DatasetStats *dataset_stats(const Dataset *dataset) {
 }
 
 Example dataset_example(const Dataset *dataset, int64_t index) {
-    return store_example(dataset->store, index);
+    return spool_example(dataset->spool, index);
 }
 
 const TokenIds *dataset_markers(const Dataset *dataset) {
