@@ -14,6 +14,16 @@ typedef struct {
 
 typedef enum { AS_LIST, BY_ID, BY_TEXT } Listing;
 
+typedef struct {
+    char text[16];
+} IdKey;
+
+static IdKey key_of(int32_t id) {
+    IdKey key;
+    snprintf(key.text, sizeof key.text, "%d", id);
+    return key;
+}
+
 static Json *list_added_tokens(const Vocab *vocab, Listing listing) {
     Json *list = listing == AS_LIST ? json_object_new_array() : json_object_new_object();
     for (int32_t id = 0; id < vocab_size(vocab); id++) {
@@ -27,32 +37,49 @@ static Json *list_added_tokens(const Vocab *vocab, Listing listing) {
             json_set_int(token, "id", id);
             json_object_array_add(list, token);
         } else {
-            char key[16];
-            snprintf(key, sizeof key, "%d", id);
-            json_set(list, key, token);
+            json_set(list, key_of(id).text, token);
         }
     }
     return list;
 }
 
-/* Once there is an added_tokens_decoder, loaders stop reading special_tokens_map.json. */
-static void record_added_tokens(const Tokenizer *tokenizer, Json *config) {
-    if (!json_get(config, "added_tokens_decoder")) {
-        json_object_object_foreach(tokenizer->roles, role, text)
-            json_set(config, role, json_object_get(text));
-        const char *key = "additional_special_tokens";
-        const Json *extras = json_get(tokenizer->folder.special_tokens, key);
-        if (!json_get(config, key) && json_length(extras)) {
-            Json *texts = json_object_new_array();
-            for (size_t i = 0; i < json_length(extras); i++) {
-                Json *token = json_object_array_get_idx(extras, i),
-                     *content = json_get(token, "content");
-                json_object_array_add(texts, json_copy(content ? content : token));
-            }
-            json_set(config, key, texts);
-        }
+static void record_roles(const Tokenizer *tokenizer, Json *config) {
+    json_object_object_foreach(tokenizer->folder.special_tokens, key, value) {
+        if (!value) json_set(config, key, NULL);
     }
-    json_set(config, "added_tokens_decoder", list_added_tokens(&tokenizer->vocab, BY_ID));
+    json_object_object_foreach(tokenizer->roles, role, text) {
+        json_set(config, role, json_object_get(text));
+    }
+}
+
+static void record_extras(const Tokenizer *tokenizer, Json *config) {
+    const char *key = "additional_special_tokens";
+    const Json *extras = json_get(tokenizer->folder.special_tokens, key);
+    if (!json_length(extras) ||
+        (json_get(config, key) && !special_tokens_has_named_extras(&tokenizer->folder)))
+        return;
+    Json *texts = json_object_new_array();
+    for (size_t i = 0; i < json_length(extras); i++) {
+        Json *token = json_object_array_get_idx(extras, i), *content = json_get(token, "content");
+        json_object_array_add(texts, json_copy(content ? content : token));
+    }
+    json_set(config, key, texts);
+}
+
+static void record_added_tokens(const Tokenizer *tokenizer, Json *config) {
+    /* Once there is an added_tokens_decoder, loaders stop reading special_tokens_map.json. */
+    if (!json_get(config, "added_tokens_decoder")) {
+        record_roles(tokenizer, config);
+        record_extras(tokenizer, config);
+    }
+    Json *table = list_added_tokens(&tokenizer->vocab, BY_ID);
+    /* A role that only tokenizer.json lists may be ordinary; this table would make it special. */
+    json_object_object_foreach(tokenizer->roles, role, text) {
+        (void)role;
+        int32_t id = tokenizer_find(tokenizer, json_object_get_string(text));
+        if (!tokenizer_is_special(tokenizer, id)) json_object_object_del(table, key_of(id).text);
+    }
+    json_set(config, "added_tokens_decoder", table);
 }
 
 /* transformers 5 saves two settings in forms that version 4 rejects; both read the older forms. */

@@ -121,18 +121,26 @@ static const Json *extras_in(const Json *settings) {
     return json_length(list) ? list : json_get(settings, "additional_special_tokens");
 }
 
+bool special_tokens_has_named_extras(const Folder *folder) {
+    const Json *named = json_get(folder->config, "extra_special_tokens");
+    return json_object_is_type(named, json_type_object) && json_object_object_length(named);
+}
+
+static bool read_extras(Reading *reading, const Json *list, const char *file, Error *err) {
+    return push_list(&reading->extras, list, true, err) || folder_blame(reading->folder, file, err);
+}
+
 static bool read_config_extras(Reading *reading, Error *err) {
-    return push_list(&reading->extras, extras_in(reading->folder->config), true, err) ||
-           folder_blame(reading->folder, CONFIG_FILE, err);
+    return read_extras(reading, extras_in(reading->folder->config), CONFIG_FILE, err);
 }
 
 static bool read_map_extras(Reading *reading, Error *err) {
     const Folder *folder = reading->folder;
-    const Json *list = extras_in(folder->config)
-                           ? json_get(folder->special_tokens, "extra_special_tokens")
-                           : extras_in(folder->special_tokens);
-    return push_list(&reading->extras, list, true, err) ||
-           folder_blame(folder, SPECIAL_TOKENS_FILE, err);
+    const Json *list = extras_in(folder->special_tokens);
+    if (special_tokens_has_named_extras(folder) && !list) return read_config_extras(reading, err);
+    if (!special_tokens_has_named_extras(folder) && extras_in(folder->config))
+        list = json_get(folder->special_tokens, "extra_special_tokens");
+    return read_extras(reading, list, SPECIAL_TOKENS_FILE, err);
 }
 
 static bool read_id_table(Reading *reading, Error *err) {
@@ -182,16 +190,47 @@ static void add_by_id(Reading *reading) {
     for (size_t i = 0; i < list->count; i++) {
         const Mention *token = &list->items[i];
         bool overruled = i + 1 < list->count && token[1].claimed_id == token->claimed_id;
-        if (overruled || flags_of(reading->vocab, token->text) == token->flags) continue;
+        if (overruled) continue;
         bool has_role = mentions(&reading->in_roles, token->text);
         add(reading->vocab, token->text, token->flags | (has_role ? TOKEN_SPECIAL : 0));
     }
 }
 
-static void add_missing(Vocab *vocab, const Mentions *list, bool reset) {
-    for (size_t i = 0; i < list->count; i++)
-        if (reset || !flags_of(vocab, list->items[i].text))
-            add(vocab, list->items[i].text, reset ? PLAIN_SPECIAL : list->items[i].flags);
+/* A role takes the flags that the lists by id last gave its text, even if that was overruled. */
+static Mention as_listed(const Reading *reading, Mention role) {
+    const Mention *last = NULL;
+    for (size_t i = 0; i < reading->by_id.count; i++) {
+        const Mention *token = &reading->by_id.items[i];
+        if (strcmp(token->text, role.text) == 0 && (!last || token->position > last->position))
+            last = token;
+    }
+    if (last) role.flags = last->flags | TOKEN_SPECIAL;
+    return role;
+}
+
+/* Of several mentions of one text, the last with flags not seen before holds. */
+static void note_if_missing(Mentions *missing, const Vocab *vocab, Mention token) {
+    if (flags_of(vocab, token.text)) return;
+    for (size_t i = 0; i < missing->count; i++)
+        if (missing->items[i].flags == token.flags &&
+            strcmp(missing->items[i].text, token.text) == 0)
+            return;
+    vector_push(missing, token);
+}
+
+static void add_missing(Reading *reading) {
+    Mentions missing = {0};
+    for (size_t i = 0; i < reading->in_roles.count; i++)
+        note_if_missing(&missing, reading->vocab, as_listed(reading, reading->in_roles.items[i]));
+    for (size_t i = 0; i < reading->extras.count; i++)
+        note_if_missing(&missing, reading->vocab, reading->extras.items[i]);
+    for (size_t i = 0; i < missing.count; i++)
+        add(reading->vocab, missing.items[i].text, missing.items[i].flags);
+    free(missing.items);
+}
+
+static void reset_flags(Vocab *vocab, const Mentions *list) {
+    for (size_t i = 0; i < list->count; i++) add(vocab, list->items[i].text, PLAIN_SPECIAL);
 }
 
 static bool warn_of_lost_id(const Reading *reading, const Mentions *list) {
@@ -212,9 +251,11 @@ static bool read_mentions(Reading *reading, const Json *definition, const Tokeni
                           Error *err) {
     if (!push_list(&reading->in_definition, json_get(definition, "added_tokens"), false, err))
         return folder_blame(reading->folder, DEFINITION_FILE, err);
-    if (!read_roles(reading, definition, class, err) || !read_config_extras(reading, err))
+    if (!read_roles(reading, definition, class, err)) return false;
+    if (has_id_table(reading->folder))
+        return read_config_extras(reading, err) && read_id_table(reading, err);
+    if (!special_tokens_has_named_extras(reading->folder) && !read_config_extras(reading, err))
         return false;
-    if (has_id_table(reading->folder)) return read_id_table(reading, err);
     return read_older_id_lists(reading, err) && read_map_extras(reading, err);
 }
 
@@ -224,8 +265,11 @@ static void add_all(Reading *reading, const TokenizerClass *class) {
         add(reading->vocab, token->text, token->flags);
     }
     add_by_id(reading);
-    add_missing(reading->vocab, &reading->in_roles, class->resets_special_tokens);
-    add_missing(reading->vocab, &reading->extras, class->resets_special_tokens);
+    add_missing(reading);
+    if (class->resets_special_tokens) {
+        reset_flags(reading->vocab, &reading->in_roles);
+        reset_flags(reading->vocab, &reading->extras);
+    }
     if (!warn_of_lost_id(reading, &reading->by_id))
         warn_of_lost_id(reading, &reading->in_definition);
 }

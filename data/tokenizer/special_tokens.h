@@ -11,3 +11,7 @@ bool special_tokens_read(const Folder *folder, const Json *definition, const Tok
 
 /* An added token as the files write it, without its id. */
 Json *special_token_describe(const Vocab *vocab, int32_t id);
+
+/* Whether the config's extra_special_tokens have names. Its additional_special_tokens are then only
+ * a fallback for those of special_tokens_map.json. */
+bool special_tokens_has_named_extras(const Folder *folder);
