@@ -118,6 +118,12 @@ static Str slice_text(Run *run, Str text, int64_t first, int64_t count, int64_t 
     return built(&out);
 }
 
+bool py_can_slice(Value object, const Value bounds[static 3]) {
+    for (int i = 0; i < 3; i++)
+        if (is_given(bounds[i]) && !is_integer(bounds[i])) return false;
+    return is_indexed(object) || object.kind == VALUE_STRING;
+}
+
 Value py_slice(Run *run, Value object, Value start, Value stop, Value step_value) {
     if (!is_indexed(object) && object.kind != VALUE_STRING)
         py_wrong_type(run, object, "a list or a string to slice");

@@ -102,6 +102,9 @@ static Value evaluate_operation(Render *render, Scope *scope, const Node *node) 
     case NODE_ARITHMETIC: return combine(render, scope, node, left);
     case NODE_SLICE: {
         const Value *bounds = evaluate_array(render, scope, node->arguments, VALUE_TUPLE).items;
+        /* Jinja2 works out constants early, by a rule that makes such a slice undefined. */
+        if (!py_can_slice(left, bounds) && !uses_variables(node))
+            jinja_unsupported(run, "a slice of constants whose types do not fit");
         return py_slice(run, left, bounds[0], bounds[1], bounds[2]);
     }
     case NODE_NOT: return bool_value(!py_truth(left));

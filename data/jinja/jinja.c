@@ -1,7 +1,7 @@
 /* The entry points, where every error of a run lands.
  *
  * Compiling is lexer.c, parse_*.c and bind.c; rendering is execute.c and evaluate.c. The py_
- * functions give values Python's behaviour. docs/templates.md lists what is supported. */
+ * functions give values Python's behaviour. docs/chat-templates.md lists what is supported. */
 #include "data/jinja/jinja.h"
 
 #include "data/jinja/render.h"

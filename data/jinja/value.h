@@ -203,6 +203,7 @@ bool py_parse_float(Run *run, Str text, double *out);
 Value py_attribute(Run *run, Value object, Str name);
 Value py_attribute_only(Run *run, Value object, Str name);
 Value py_item(Run *run, Value object, Value key);
+bool py_can_slice(Value object, const Value bounds[static 3]);
 Value py_slice(Run *run, Value object, Value start, Value stop, Value step);
 
 /* print.c */
