@@ -43,6 +43,7 @@ static void compare_with_transformers(const char *template, const char *tokenize
     bench_close(&bench);
 }
 
+/* Pitfall T5. */
 static void targets_are_found_when_history_loses_its_reasoning(void **state) {
     (void)state;
     compare_with_transformers("thinking", "bytes", unmarked_template("thinking"));
@@ -84,6 +85,7 @@ static void a_turn_end_outside_a_generation_block_is_a_target(void **state) {
     bench_close(&bench);
 }
 
+/* Pitfall T1. */
 static void there_is_one_bos_when_template_and_tokenizer_both_add_it(void **state) {
     (void)state;
     Bench bench = bench_open("bytes", unmarked_template("moving"));
@@ -95,6 +97,7 @@ static void there_is_one_bos_when_template_and_tokenizer_both_add_it(void **stat
     bench_close(&bench);
 }
 
+/* Pitfall T1. */
 static void a_model_without_a_bos_gets_none(void **state) {
     (void)state;
     Bench bench = bench_open("base", "llama3");
@@ -106,6 +109,7 @@ static void a_model_without_a_bos_gets_none(void **state) {
     bench_close(&bench);
 }
 
+/* Pitfall T2. */
 static void each_turn_end_is_a_target_even_if_it_is_the_pad_token(void **state) {
     (void)state;
     Bench bench = bench_open("bytes", unmarked_template("moving"));
@@ -115,6 +119,7 @@ static void each_turn_end_is_a_target_even_if_it_is_the_pad_token(void **state) 
     bench_close(&bench);
 }
 
+/* Pitfall T2. */
 static void turn_ends_are_those_of_replies_and_calls_and_not_the_closing_eos(void **state) {
     (void)state;
     Bench bench = bench_open("bytes", unmarked_template("closing"));
@@ -125,6 +130,7 @@ static void turn_ends_are_those_of_replies_and_calls_and_not_the_closing_eos(voi
     bench_close(&bench);
 }
 
+/* Pitfall T3. */
 static void a_chat_without_a_template_asks_for_one(void **state) {
     (void)state;
     Bench bench = bench_open("base", NULL);
@@ -134,6 +140,7 @@ static void a_chat_without_a_template_asks_for_one(void **state) {
     bench_close(&bench);
 }
 
+/* Pitfall T4, and the tokenizer's half of T3. */
 static void a_builtin_template_adds_its_markers_and_the_data_set_lists_them(void **state) {
     (void)state;
     Bench bench = bench_open("base", "chatml");
@@ -152,17 +159,19 @@ static void a_builtin_template_adds_its_markers_and_the_data_set_lists_them(void
     bench_close(&bench);
 }
 
+/* Pitfall T5. */
 static void dropped_reasoning_is_counted(void **state) {
     (void)state;
     Bench bench = bench_open("bytes", unmarked_template("thinking"));
     /* The first thought is also the reply, so a search for its text would find it. */
-    const char *turns[] = {
-        USER("a") ",{'role':'assistant','content':'4','reasoning_content':'4'}",
-        USER("b") "," REPLY("<think>x</think>c"),
-        USER("d") "," REPLY("<think>\\n</think>e"),
-        USER("f") ",{'role':'assistant','content':'g','thinking':'kept'}",
-    };
-    must_read(&bench, format(CHAT("%s,%s,%s,%s"), turns[0], turns[1], turns[2], turns[3]));
+    must_read(&bench, "{'messages':[{'role':'user','content':'a'},"
+                      "{'role':'assistant','content':'4','reasoning_content':'4'},"
+                      "{'role':'user','content':'b'},"
+                      "{'role':'assistant','content':'<think>x</think>c'},"
+                      "{'role':'user','content':'d'},"
+                      "{'role':'assistant','content':'<think>\\n</think>e'},"
+                      "{'role':'user','content':'f'},"
+                      "{'role':'assistant','content':'g','thinking':'kept'}]}");
     assert_int_equal(dataset_stats(bench.dataset)->reasoning_dropped, 2);
     assert_int_equal(dataset_stats(bench.dataset)->contents_dropped, 0);
     assert_contains(bench_show(&bench, 0), "assistant\n«<think>\nkept\n</think>\n\ng<|im_end|>»\n");
@@ -181,6 +190,7 @@ static void what_a_template_leaves_out_is_counted_and_a_lost_call_refused(void *
     bench_close(&bench);
 }
 
+/* Pitfall T6. */
 static void arguments_as_object_or_string_and_null_content_give_the_same_ids(void **state) {
     (void)state;
     Bench bench = bench_open("bytes", "chatml");
@@ -198,6 +208,7 @@ static void arguments_as_object_or_string_and_null_content_give_the_same_ids(voi
     bench_close(&bench);
 }
 
+/* Pitfall T6. */
 static void the_builtin_llama3_trains_calls_and_not_results(void **state) {
     (void)state;
     Bench bench = bench_open("bytes", "llama3");

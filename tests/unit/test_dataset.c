@@ -33,6 +33,7 @@ static void tokenized_rows_need_no_tokenizer(void **state) {
     bench_close(&bench);
 }
 
+/* Pitfall T2. */
 static void padding_is_masked_by_position_and_not_by_id(void **state) {
     (void)state;
     Bench bench = bench_open(NULL, NULL);
@@ -59,6 +60,7 @@ static void text_and_completions_end_with_one_eos(void **state) {
     bench_close(&bench);
 }
 
+/* Pitfall L3. */
 static void a_row_that_truncation_leaves_without_a_target_is_dropped_and_counted(void **state) {
     (void)state;
     Bench bench = bench_open(NULL, NULL);
@@ -77,6 +79,7 @@ static void a_row_that_truncation_leaves_without_a_target_is_dropped_and_counted
     bench_close(&bench);
 }
 
+/* Pitfall L3. */
 static void a_file_that_leaves_no_example_is_refused(void **state) {
     (void)state;
     Bench bench = bench_open(NULL, NULL);
@@ -88,6 +91,7 @@ static void a_file_that_leaves_no_example_is_refused(void **state) {
     bench_close(&bench);
 }
 
+/* Pitfall T8. */
 static void blank_lines_crlf_and_a_bom_load_like_the_clean_file(void **state) {
     (void)state;
     static const struct {
@@ -129,6 +133,7 @@ static void the_fingerprint_sees_ids_labels_order_and_boundaries(void **state) {
     bench_close(&bench);
 }
 
+/* Pitfall T8. */
 static void a_broken_line_is_refused_by_its_number(void **state) {
     (void)state;
     static const char *const cases[][2] = {
