@@ -8,31 +8,28 @@ Arguments, if any, keep only the cases whose names contain one.
 """
 
 import copy
+import functools
 import json
-import os
 import random
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoTokenizer
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "reference"))
+from checks import FINETUNE, Checks, run
 from published_templates import family_template
-from real_tokenizers import SHARED, Unavailable, folder
+from real_tokenizers import folder
+from sources import shared
+from transformers import AutoTokenizer
 
 Message = dict[str, Any]
 Row = dict[str, Any]
 
-BINARY = os.environ.get("FINETUNE", "./finetune")
 CHATS_PER_CASE = 120
+# For the folders whose config.json gives only a model_type.
 CONFIG = {
-    "architectures": ["LlamaForCausalLM"],
-    "model_type": "llama",
     "hidden_size": 64,
     "intermediate_size": 128,
     "num_hidden_layers": 1,
@@ -240,27 +237,27 @@ def run_finetune(model: Path, rows: list[Row], template: str | None, scratch: Pa
     for file in model.iterdir():
         if file.suffix in (".json", ".txt", ".jinja") and file.name != "config.json":
             (weightless / file.name).symlink_to(file.resolve())
-    (weightless / "config.json").write_text(json.dumps(CONFIG))
+    config = CONFIG | json.loads((model / "config.json").read_bytes())
+    (weightless / "config.json").write_text(json.dumps(config))
     lines = [json.dumps(row, ensure_ascii=i % 3 == 0) + "\n" for i, row in enumerate(rows)]
     (scratch / "rows.jsonl").write_text("".join(lines))
-    command = [BINARY, "data", "--json", "--model_name_or_path", str(weightless), "--no-shuffle"]
-    command += ["--train_file", str(scratch / "rows.jsonl"), "--max_seq_length", "32768"]
+    command = [FINETUNE, "data", "--json", "--model_name_or_path", str(weightless), "--no-shuffle"]
+    command += ["--train_file", str(scratch / "rows.jsonl"), "--max_seq_length", "8192"]
     command += ["--chat_template", template] if template else []
     done = subprocess.run(command, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def compare(name: str, rows: list[Row], choice: str | None) -> None:
+def compare(name: str, rows: list[Row], choice: str | None, scratch: Path) -> str:
     """`choice` is "file" for the family's template, a built-in's name, or None for the model's."""
     family, source = FAMILIES[name], family_template(name)
     model = folder(family.tokenizer)
-    with tempfile.TemporaryDirectory() as scratch:
-        if choice == "file":
-            choice = f"{scratch}/template.jinja"
-            Path(choice).write_text(source)
-        written = [as_an_api_writes_it(row) if i % 2 else row for i, row in enumerate(rows)]
-        examples = run_finetune(model, written, choice, Path(scratch))
+    if choice == "file":
+        choice = f"{scratch}/template.jinja"
+        Path(choice).write_text(source)
+    written = [as_an_api_writes_it(row) if i % 2 else row for i, row in enumerate(rows)]
+    examples = run_finetune(model, written, choice, scratch)
     assert len(examples) == len(rows), f"{len(examples)} examples from {len(rows)} rows"
 
     tokenizer = AutoTokenizer.from_pretrained(model)
@@ -273,52 +270,34 @@ def compare(name: str, rows: list[Row], choice: str | None) -> None:
         labels = expected_labels(family, row, text, encoded)
         wrong = [i for i, label in enumerate(labels) if label != example["labels"][i]]
         assert not wrong, f"line {line}: labels differ at tokens {wrong} of {text!r}"
+    return f"{len(rows)} chats, {sum(len(example['input_ids']) for example in examples)} tokens"
 
 
-def check_public_chats() -> None:
-    path = SHARED / "data/chat/dolly_2k_chat.jsonl"
-    if not path.exists():
-        raise Unavailable(f"{path} is missing; set SHARED")
-    compare("smollm2", [json.loads(line) for line in path.read_bytes().splitlines()], None)
+def check_public_chats(scratch: Path) -> str:
+    lines = shared("data/chat/dolly_2k_chat.jsonl").read_bytes().splitlines()
+    return compare("smollm2", [json.loads(line) for line in lines], None, scratch)
 
 
-def check_family(name: str) -> None:
+def check_family(name: str, scratch: Path) -> str:
     maker = ChatMaker(FAMILIES[name], name)
-    compare(name, [maker.row() for _ in range(CHATS_PER_CASE)], "file")
+    return compare(name, [maker.row() for _ in range(CHATS_PER_CASE)], "file", scratch)
 
 
-def check_builtin(builtin: str, published: str) -> None:
+def check_builtin(builtin: str, published: str, scratch: Path) -> str:
     maker = ChatMaker(FAMILIES[published], builtin)
     rows = [maker.row() for _ in range(CHATS_PER_CASE)]
     if builtin == "chatml":  # Published ones add a system prompt of their own where there is none.
         rows = [row for row in rows if row["messages"][0]["role"] == "system"]
-    compare(published, rows, builtin)
+    return compare(published, rows, builtin, scratch)
 
 
-def main() -> int:
-    cases: list[tuple[str, Callable[..., None], list[str]]] = [
-        ("2,000 public chats", check_public_chats, []),
-        *((name, check_family, [name]) for name in FAMILIES),
-        ("built-in llama3", check_builtin, ["llama3", "llama3"]),
-        ("built-in chatml", check_builtin, ["chatml", "qwen2"]),
-    ]
-    passed = failed = skipped = 0
-    for name, check, arguments in cases:
-        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
-            continue
-        try:
-            check(*arguments)
-            print(f"ok    {name}", flush=True)
-            passed += 1
-        except Unavailable as reason:
-            print(f"skip  {name}: {reason}", flush=True)
-            skipped += 1
-        except AssertionError as problem:
-            print(f"FAIL  {name}: {str(problem)[:2000]}", flush=True)
-            failed += 1
-    print(f"{passed} passed, {failed} failed, {skipped} skipped")
-    return 1 if failed else 0
+def checks() -> Checks:
+    yield "public chats", check_public_chats
+    for name in FAMILIES:
+        yield name, functools.partial(check_family, name)
+    yield "built-in llama3", functools.partial(check_builtin, "llama3", "llama3")
+    yield "built-in chatml", functools.partial(check_builtin, "chatml", "qwen2")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run(checks()))

@@ -54,13 +54,17 @@ def random_ids(seed: str, count: int, size: int) -> list[list[int]]:
     ]
 
 
-def encoding_of(tokenizer: Any, text: str) -> Case:
-    """Offsets are starts and ends in turn, in bytes."""
-    plain = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+def in_bytes(text: str, spans: list[tuple[int, int]]) -> list[int]:
+    """Starts and ends in turn, counted in bytes instead of characters."""
     starts = [0, *itertools.accumulate(len(character.encode()) for character in text)]
+    return [starts[edge] for span in spans for edge in span]
+
+
+def encoding_of(tokenizer: Any, text: str) -> Case:
+    plain = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
     return {
         "ids": plain["input_ids"],
-        "offsets": [starts[edge] for span in plain["offset_mapping"] for edge in span],
+        "offsets": in_bytes(text, plain["offset_mapping"]),
         "ids_with_special": tokenizer(text)["input_ids"],
     }
 

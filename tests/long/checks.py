@@ -1,0 +1,63 @@
+"""What the long checks of text and downloads share: building, comparing and counting."""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "reference"))
+
+from sources import Unavailable
+
+# Each has a name, takes an empty scratch folder, and says how much it compared.
+Checks = Iterable[tuple[str, Callable[[Path], str]]]
+
+FINETUNE = os.environ.get("FINETUNE", "./finetune")
+EXIT_SKIPPED = 77
+
+
+@functools.cache
+def built(program: str) -> str:
+    """Makes a program of the build folder. BUILD and SANITIZE are honoured as by make."""
+    build = os.environ.get("BUILD", "build/tokenizer")
+    makefiles = ["-f", "Makefile", "-f", "tests/long/tokenizer_driver.mk"]
+    command = ["make", *makefiles, f"BUILD={build}", "CUDA=no", "MPI=no", f"{build}/{program}"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return f"{build}/{program}"
+
+
+def expect(what: str, ours: Any, theirs: Any) -> None:
+    if ours == theirs:
+        return
+    if isinstance(ours, list):
+        pairs = enumerate(zip(ours, theirs, strict=False))
+        first = next((i for i, (a, b) in pairs if a != b), min(len(ours), len(theirs)))
+        what, ours, theirs = f"{what} from item {first}", ours[first:], theirs[first:]
+    raise AssertionError(f"{what}: {ours!a:.300} is not the reference's {theirs!a:.300}")
+
+
+def run(checks: Checks) -> int:
+    """Runs those whose names contain an argument, or all. Returns 1 if any failed, else 77 if any
+    lacked its input."""
+    counts: Counter[str] = Counter()
+    for name, check in checks:
+        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+            continue
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                outcome, detail = "passed", check(Path(scratch))
+        except Unavailable as reason:
+            outcome, detail = "skipped", str(reason)
+        except AssertionError as difference:
+            outcome, detail = "failed", str(difference)
+        counts[outcome] += 1
+        print(f"{outcome:7} {name}: {detail:.2000}", flush=True)
+    print(", ".join(f"{counts[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped")))
+    if counts["failed"] or not counts:
+        return 1
+    return EXIT_SKIPPED if counts["skipped"] else 0
