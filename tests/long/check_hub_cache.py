@@ -27,7 +27,9 @@ def layout(cache: Path) -> list[tuple[str, str, str, int]]:
     assert not scan.warnings, f"huggingface_hub finds the cache damaged: {scan.warnings}"
     (repository,) = scan.repos
     main = repository.refs["main"]
-    return sorted((main.commit_hash, f.file_name, f.blob_path.name, f.size_on_disk) for f in main.files)
+    return sorted(
+        (main.commit_hash, f.file_name, f.blob_path.name, f.size_on_disk) for f in main.files
+    )
 
 
 def check_both_ways(scratch: Path) -> str:

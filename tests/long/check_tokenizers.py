@@ -21,11 +21,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from checks import Checks, built, expect, run
 import make_tokenizer_fixtures as fixtures
 import real_tokenizers
+from checks import Checks, built, expect, run
 from sources import shared
-from tokenizer_cases import decoding_of, description_of, encoding_of, in_bytes, random_ids, random_texts
+from tokenizer_cases import (
+    decoding_of,
+    description_of,
+    encoding_of,
+    in_bytes,
+    random_ids,
+    random_texts,
+)
 from tokenizers import pre_tokenizers
 from transformers import AddedToken, AutoTokenizer
 
@@ -34,7 +41,6 @@ Json = dict[str, Any]
 TEMPLATE = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>é{% endfor %}"
 CHAT = [{"role": "user", "content": "Hi 你好"}, {"role": "assistant", "content": "42"}]
 SETTINGS_FOLDERS = 300
-
 
 
 def load(folder: Path) -> Any:
@@ -93,7 +99,9 @@ def styles() -> Checks:
 
 
 def real_folder(name: str) -> Path:
-    return shared(real_tokenizers.EAGLE) if name == "qwen-two-files" else real_tokenizers.folder(name)
+    return (
+        shared(real_tokenizers.EAGLE) if name == "qwen-two-files" else real_tokenizers.folder(name)
+    )
 
 
 REAL_NAMES = [*real_tokenizers.NAMES, "qwen-two-files"]
@@ -184,7 +192,7 @@ def settings() -> Checks:
 def check_sweep(stages: Json, context: Callable[[str], str], scratch: Path) -> str:
     """With one token for any word, offsets show each cut; with one for each byte, ids show all."""
     vocab = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]
-    model = {"type": "BPE", "vocab": {text: i for i, text in enumerate(vocab)}, "merges": []}
+    model: Json = {"type": "BPE", "vocab": {text: i for i, text in enumerate(vocab)}, "merges": []}
     model |= {"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": "normalizer" in stages}
     added = [fixtures.token("<w>", "single_word"), fixtures.token("<r>", "rstrip")]
     whole = fixtures.definition(model, added, **stages)

@@ -53,7 +53,7 @@ class CaseWriter:
         result = outcome(template, variables)
         if re.search(r" (?:at|AT|At) 0[xX]", result.get("text", "")):
             result = {"error": ""}  # it printed an address, which nothing could reproduce
-        setting = {"name": name, "template": template, "variables": variables}
+        setting: dict[str, Any] = {"name": name, "template": template, "variables": variables}
         setting["may_refuse"] = may_refuse
         changed = {key: value for key, value in setting.items() if self.held.get(key) is not value}
         self.held = setting

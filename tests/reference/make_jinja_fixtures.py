@@ -17,6 +17,8 @@ RENDERED = [
     "{% for k, v in d.items() %}{{ k }}={{ v|tojson }}{{ ',' if not loop.last }}{% endfor %}",
     "{% for a, (b, c) in [(1, 'xy'), (2, [3, 4])] %}{{ a }}{{ b }}{{ c }}{% endfor %}",
     "{% for r in rows[::-1] %}{% for w in words[:2] %}{{ loop.index }}{% endfor %}{% endfor %}",
+    "{% for x in [1, [2, [3]], 4] recursive %}"
+    "{{ loop(x) if x is iterable else x ~ '@' ~ loop.depth }} {% endfor %}",
     "{% macro f(k) %}{{ k }}{{ f(k - 1) if k }}{% endmacro %}{{ f(5) }}",
     "{% macro f(a, b=2) %}{{ a }}{{ b }}{% endmacro %}{{ f(*nums[:2]) }}{{ f(**{'a': n}) }}",
     "{% set j = joiner('|') %}{% for w in words %}{{ j() }}{{ w }}{% endfor %}",

@@ -228,6 +228,29 @@ def sentencepiece_styles(words: Json, phrases: Json) -> dict[str, Files]:
         "mistral-v3": folder("mistral", "LlamaTokenizer", first, legacy=True),
         "unknown": folder("llama", generic, unknown),
         "splits": folder("llama", generic, splits),
+        "at-odds": at_odds(definition(phrases, [token("<a>"), token("<b>")], pre_tokenizer=always)),
+    }
+
+
+def at_odds(whole: Json) -> Files:
+    """Settings files that overrule each other."""
+    return {
+        "config.json": {"model_type": "llama"},
+        "tokenizer.json": whole,
+        "added_tokens.json": {"<lost>": whole["added_tokens"][1]["id"]},
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "bos_token": "<cleared>",
+            "eos_token": "<a>",
+            "additional_special_tokens": ["<unused>"],
+            "extra_special_tokens": {"image_token": "<i>"},
+        },
+        "special_tokens_map.json": {
+            "bos_token": None,
+            "unk_token": token("<lost>", "lstrip", "rstrip"),
+            "pad_token": token("<p>", "single_word"),
+            "additional_special_tokens": ["<p>", "<extra>"],
+        },
     }
 
 

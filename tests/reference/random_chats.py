@@ -6,7 +6,7 @@ from typing import Any
 
 # All are in Unicode 13, so that Python and utf8proc agree on which are printable.
 PIECES = [
-    *"Hello|the Weather|it's|\"quoted\"|back\\slash|<b>&amp;</b>|{{ x }}|{% y %}|%s {}".split("|"),
+    *'Hello|the Weather|it\'s|"quoted"|back\\slash|<b>&amp;</b>|{{ x }}|{% y %}|%s {}'.split("|"),
     *"<think>|</think>|<think>\nwhy\n</think>\n\n|<tool_response>|</tool_response>".split("|"),
     *"é|ß|İ|ΟΔΟΣ|ǆ|ﬁ|漢字|한글|مرحبا|😀|👩‍🔬|e\u0301|\ufeff|\U0010ffff".split("|"),
     *" \n\t\r\0\x1c\x7f\x85\xa0\u2028\u3000\u200b",
@@ -62,7 +62,7 @@ def message(rng: Random, role: str) -> dict[str, Any]:
 
 
 def tool_use(rng: Random) -> list[dict[str, Any]]:
-    request = message(rng, "assistant") | {"tool_calls": []}
+    request: dict[str, Any] = message(rng, "assistant") | {"tool_calls": []}
     if rng.random() < 0.3:
         request["content"] = rng.choice(["", None])
     turns = [request]

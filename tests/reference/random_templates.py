@@ -38,8 +38,9 @@ EXPRESSIONS = {
     "part": "' ' ; 'l' ; 'o' ; ', ' ; 'ö' ; '' ; 'Σ' ; '\\n' ; 'a' ; '😀' ; ' H'",
     "small": "0 ; 1 ; 2 ; 3 ; 7 ; -1 ; -2 ; -5 ; n ; 30",
     "bound": "<small> ; <small> ; none",
-    "str": """s ; t ; <part> ; 'a b  c' ; "it's-a(test" ; 'x\\r\\ny\\n\\n\\x0bz' ; '12' ; ' -1_0.5e1 ' ;
-        '\\u00e9\\101\\q' 'b' ; (<str> + <str>) ; (<any> ~ <any>) ; (<str> * <small>) ; <any>|string ;
+    "str": """s ; t ; <part> ; 'a b  c' ; "it's-a(test" ; 'x\\r\\ny\\n\\n\\x0bz' ; '12' ;
+        ' -1_0.5e1 ' ; '\\u00e9\\101\\q' 'b' ; (<str> + <str>) ; (<any> ~ <any>) ;
+        (<str> * <small>) ; <any>|string ;
         <str>[<bound>:<bound>] ; <str>[<bound>:<bound>:<bound>] ; <str>[::-1] ; <str>[<small>] ;
         <str>.<recase>() ; <any>|<textfilter> ; <str>|trim(<part>) ; <str>.<strip>() ;
         <str>.<strip>(<str>) ; <str>.replace(<part>, <str>) ; <str>.replace(<part>, '_', <small>) ;
@@ -50,7 +51,8 @@ EXPRESSIONS = {
         <any>|center(<small>) ; <str>.<pad>(<small>) ; <str>.center(31, 'é') ;
         <str>.removeprefix(<part>) ; <str>.removesuffix(<part>) ; ('%s|%r' % (<any>, <any>)) ;
         ('<percent>' % <number>) ; ('%-6.2s|%%' % <any>) ; ('%(k)s' % <dict>) ;
-        '%s=%5s'|format(<any>, <any>) ; '%(a)r'|format(a=<any>) ; '{} {{{!r}}}'.format(<any>, <any>) ;
+        '%s=%5s'|format(<any>, <any>) ; '%(a)r'|format(a=<any>) ;
+        '{} {{{!r}}}'.format(<any>, <any>) ;
         '{1}{a[k]}{0.B}'.format(d, <any>, a=<dict>) ; '{:<numspec>}'.format(<number>) ;
         '{:<textspec>}'.format(<str>)""",
     "recase": "lower ; upper ; title ; capitalize ; swapcase ; casefold",
@@ -127,7 +129,8 @@ SCOPES = {
         {% with <name> = <value> %}<body>{% endwith %} ; <macro>{{ m(<value>) }} ;
         <macro><leaf>{% call(<name>) m() %}<body>{% endcall %}""",
     "pass": """{{ loop.<attribute> }} ; {{ loop.<attribute> }}<leaf>{{ loop.<attribute> }} ;
-        {% if <condition> %}{% break %}{% endif %} ; {% if <condition> %}{% continue %}{% endif %}""",
+        {% if <condition> %}{% break %}{% endif %} ;
+        {% if <condition> %}{% continue %}{% endif %}""",
     "attribute": """index ; index0 ; first ; last ; length ; revindex ; revindex0 ; previtem ;
         nextitem ; depth ; cycle('p', 'q') ; changed(<name>)""",
 }

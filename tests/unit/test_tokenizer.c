@@ -378,6 +378,7 @@ static void a_damaged_file_is_refused_or_gives_a_sound_tokenizer(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        REPLAY("at-odds"),
         REPLAY("digits"),
         REPLAY("gpt2"),
         REPLAY("gpt2-two-files"),
