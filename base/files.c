@@ -135,6 +135,31 @@ bool file_check_not_lfs_pointer(const char *path, const void *head, size_t lengt
     return refuse(err, "%s is a Git LFS pointer, not the file itself: run `git lfs pull`", path);
 }
 
+int file_open_in_place(const char *path, int64_t *size, Error *err) {
+    struct stat status;
+    char head[64] = {0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) != 0 || pread(fd, head, sizeof head, 0) < 0) {
+        error_set(err, EXIT_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
+    } else if (file_check_not_lfs_pointer(path, head, sizeof head, err)) {
+        *size = status.st_size;
+        return fd;
+    }
+    if (fd >= 0) close(fd);
+    return -1;
+}
+
+bool file_read_at(int fd, void *out, size_t bytes, int64_t offset, Error *err) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = pread(fd, (char *)out + done, bytes - done, offset + (int64_t)done);
+        if (got > 0)
+            done += (size_t)got;
+        else if (got == 0 || errno != EINTR)
+            return fail(err, "cannot be read: %s", got ? strerror(errno) : "it ends early");
+    }
+    return true;
+}
+
 struct FileWriter {
     XXH3_state_t *hash;
     char *path;

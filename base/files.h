@@ -25,6 +25,11 @@ bool file_read(const char *path, size_t max_bytes, Buffer *out, Error *err);
 /* Refuses a Git LFS pointer, given a file's first bytes. */
 bool file_check_not_lfs_pointer(const char *path, const void *head, size_t length, Error *err);
 
+/* For a file that is read in pieces. Returns a descriptor, or -1; refuses a Git LFS pointer. */
+int file_open_in_place(const char *path, int64_t *size, Error *err);
+/* All the bytes or an error, which names no file. */
+bool file_read_at(int fd, void *out, size_t bytes, int64_t offset, Error *err);
+
 /* The first failure is kept and reported by writer_close, so writes need no checks. */
 typedef struct FileWriter FileWriter;
 

@@ -1,10 +1,7 @@
 #include "base/safetensors.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define SINGLE_FILE "model.safetensors"
@@ -12,17 +9,6 @@
 
 static const char *const format_names[] = {
     [DTYPE_F32] = "F32", [DTYPE_BF16] = "BF16", [DTYPE_F16] = "F16"};
-
-static bool read_exactly(int fd, void *out, size_t bytes, int64_t offset, Error *err) {
-    for (size_t done = 0; done < bytes;) {
-        ssize_t got = pread(fd, (char *)out + done, bytes - done, offset + (int64_t)done);
-        if (got > 0)
-            done += (size_t)got;
-        else if (got == 0 || errno != EINTR)
-            return fail(err, "cannot be read: %s", got ? strerror(errno) : "it ends early");
-    }
-    return true;
-}
 
 static bool read_size(const Json *array, size_t index, int64_t *size) {
     Json *value = index < json_length(array) ? json_object_array_get_idx(array, index) : NULL;
@@ -82,24 +68,20 @@ static bool parse_header(TensorFiles *files, StoredTensor blank, const char *tex
     return ok;
 }
 
-static bool read_header(TensorFiles *files, const char *path, int fd, Error *err) {
-    struct stat status;
-    char head[64] = {0};
-    uint64_t length;
-    if (fstat(fd, &status) != 0 || pread(fd, head, sizeof head, 0) < 0)
-        return refuse(err, "cannot read %s: %s", path, strerror(errno));
-    if (!file_check_not_lfs_pointer(path, head, sizeof head, err)) return false;
-    memcpy(&length, head, sizeof length);
+static bool read_header(TensorFiles *files, const char *path, int fd, int64_t size, Error *err) {
+    uint64_t length = 0;
+    if (!file_read_at(fd, &length, (size_t)min_i64(size, sizeof length), 0, err))
+        return error_at(err, "%s", path);
     if (length > SAFETENSORS_MAX_HEADER_BYTES)
         return refuse(err, "%s is not a safetensors file: fetch it again", path);
     int64_t data_start = (int64_t)(sizeof length + length);
-    if (data_start > status.st_size)
+    if (data_start > size)
         return refuse(err, "%s is cut short inside its header: fetch it again", path);
 
     char *text = xmalloc(length);
     StoredTensor blank = {.path = path, .fd = fd, .offset = data_start};
-    bool ok = read_exactly(fd, text, length, sizeof length, err) &&
-              parse_header(files, blank, text, length, status.st_size - data_start, err);
+    bool ok = file_read_at(fd, text, length, sizeof length, err) &&
+              parse_header(files, blank, text, length, size - data_start, err);
     free(text);
     return ok || error_at(err, "%s", path);
 }
@@ -109,12 +91,13 @@ static int compare_tensors(const void *a, const void *b) {
 }
 
 bool safetensors_open(TensorFiles *files, const char *path, Error *err) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return refuse(err, "cannot open %s: %s", path, strerror(errno));
+    int64_t size;
+    int fd = file_open_in_place(path, &size, err);
+    if (fd < 0) return false;
     char *kept_path = xstrdup(path);
     vector_push(&files->fds, fd);
     vector_push(&files->paths, kept_path);
-    bool ok = read_header(files, kept_path, fd, err);
+    bool ok = read_header(files, kept_path, fd, size, err);
     if (files->tensors.count)
         qsort(files->tensors.items, files->tensors.count, sizeof(StoredTensor), compare_tensors);
     return ok;
@@ -187,7 +170,7 @@ bool safetensors_read(void *out, DType dtype, const StoredTensor *tensor, int64_
     assert(tensor->is_float && first >= 0 && first + count <= tensor->count);
     size_t size = dtype_size(tensor->dtype), bytes = (size_t)count * size;
     void *raw = dtype == tensor->dtype ? out : xmalloc(bytes);
-    bool ok = read_exactly(tensor->fd, raw, bytes, tensor->offset + first * (int64_t)size, err);
+    bool ok = file_read_at(tensor->fd, raw, bytes, tensor->offset + first * (int64_t)size, err);
     if (raw != out) {
         if (ok) dtype_convert(out, dtype, raw, tensor->dtype, count);
         free(raw);
