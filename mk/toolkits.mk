@@ -7,7 +7,8 @@ define newline
 endef
 
 # Variables from the command line do not reach $(shell) by themselves.
-HINTS := CC CXX CUDA MPI CUDA_HOME NCCL_HOME CUDNN_PATH CUDNN_ROOT_DIR MPI_HOME PKG_CONFIG_PATH
+HINTS := CC CXX CUDA MPI BROTLI CUDA_HOME NCCL_HOME CUDNN_PATH CUDNN_ROOT_DIR MPI_HOME \
+         PKG_CONFIG_PATH
 WITH_HINTS := $(foreach hint,$(HINTS),$(hint)='$($(hint))')
 FIND_LIBRARIES := $(WITH_HINTS) scripts/find-libraries
 INSTALL := $(WITH_HINTS) scripts/deps

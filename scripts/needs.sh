@@ -4,6 +4,7 @@
 
 # Kinds: build (no binary without it), feature (the rest builds without it), test and lint.
 # A test of `pc` asks pkg-config, `run` looks on PATH, and `own` is find-libraries' own search.
+# `all` asks pkg-config for each NAME:VERSION of a list, and defines HAVE_FEATURE if it has them.
 needs() {
     cat <<'TABLE'
 cc              build   own     gcc,libc6-dev               gcc                 gcc
@@ -15,6 +16,9 @@ libutf8proc     build   pc:2    libutf8proc-dev             libutf8proc         
 libcurl         build   pc:7.62 libcurl4-openssl-dev,ca-certificates libcurl    libcurl-devel
 libcrypto       build   pc:1.1  libssl-dev                  openssl             openssl-devel
 libxxhash       build   pc:0.8  libxxhash-dev               xxhash              xxhash-devel
+zlib            build   pc:1.2.9 zlib1g-dev                 zlib                zlib-devel
+libzstd         build   pc:1.3  libzstd-dev                 zstd                libzstd-devel
+brotli          feature all:libbrotlidec:1 libbrotli-dev    brotli              brotli-devel
 mpi             feature own     libopenmpi-dev,openmpi-bin  openmpi             openmpi-devel
 cuda            feature own     -  cuda-nvcc-impl,cuda-cudart-dev,libcublas-dev cuda-toolkit
 nccl            feature own     -                           nccl                libnccl-devel

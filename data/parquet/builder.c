@@ -5,7 +5,8 @@
 #define MAX_READ_ITEMS ((size_t)1 << 29)
 
 static bool refuse_too_large(Error *err) {
-    return refuse(err, "these rows are over the limit of %zu GiB for one read", MAX_READ_BYTES / GIB);
+    return refuse(err, "these rows are over the limit of %zu GiB for one read",
+                  MAX_READ_BYTES / GIB);
 }
 
 static void add_item(Builder *builder, int level, bool is_null) {

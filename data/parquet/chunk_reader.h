@@ -7,16 +7,12 @@
 #include "data/parquet/builder.h"
 #include "data/parquet/page.h"
 
-typedef struct {
-    PageHeader header;
-    int64_t first_row, end_row; /* of those that start in the page */
-} ListedPage;
-
 /* Start from {0}. */
 typedef struct {
     PageSource source;
     int64_t rows;
-    VECTOR(ListedPage) listed;
+    VECTOR(PageHeader) listed;
+    VECTOR(int64_t) row_ends; /* the rows that have started by the end of each listed page */
     int64_t next_offset, entries_left; /* after the listed pages */
     Page dictionary, page;
     int64_t page_start; /* of the body that `page` holds; 0 for none */

@@ -224,7 +224,8 @@ bool decode_values(Cells *out, size_t count, const Leaf *leaf, int64_t encoding,
     case ENCODING_RLE: return leaf->stored == STORED_BOOL && decode_bool_runs(out, &in);
     case ENCODING_DELTA:
         return leaf->column.kind == PARQUET_INTEGER && decode_delta_integers(out, &in, leaf);
-    case ENCODING_DELTA_LENGTH: return leaf->stored == STORED_BYTES && decode_delta_lengths(out, &in);
+    case ENCODING_DELTA_LENGTH:
+        return leaf->stored == STORED_BYTES && decode_delta_lengths(out, &in);
     case ENCODING_DELTA_PREFIX:
         return leaf->stored >= STORED_BYTES && decode_delta_prefixes(out, &in, leaf);
     case ENCODING_SPLIT: return decode_split(out, &in, leaf);

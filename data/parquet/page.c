@@ -65,7 +65,8 @@ static bool parse_header(PageHeader *header, Span bytes, int64_t offset) {
 static bool header_is_sound(const PageHeader *header, const Chunk *chunk) {
     int64_t smaller = min_i64(header->stored_bytes, header->expanded_bytes);
     return header->type >= 0 && header->stored_bytes <= chunk->end - header->start &&
-           (size_t)max_i64(header->stored_bytes, header->expanded_bytes) <= PARQUET_MAX_PAGE_BYTES &&
+           (size_t)max_i64(header->stored_bytes, header->expanded_bytes) <=
+               PARQUET_MAX_PAGE_BYTES &&
            header->repetition_bytes <= smaller - header->definition_bytes &&
            (header->type == PAGE_DICTIONARY || header->entries <= chunk->entries);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/sorted.h"
 #include "data/parquet/chunk_reader.h"
 
 struct ParquetFile {
@@ -81,24 +82,12 @@ static bool refuse_absent(const ParquetFile *file, const char *column, Error *er
     return false;
 }
 
-static size_t group_of_row(const Footer *footer, int64_t row) {
-    size_t low = 0, high = footer->group_ends.count - 1;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (footer->group_ends.items[middle] > row)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
-}
-
 static bool read_rows(ParquetFile *file, int leaf, int64_t row, int64_t end, Builder *out,
                       Error *err) {
     const Footer *footer = &file->footer;
     ChunkReader *reader = &file->readers[leaf];
     while (row < end) {
-        size_t group = group_of_row(footer, row);
+        size_t group = sorted_first_above(footer->group_ends.items, footer->group_ends.count, row);
         int64_t group_start = group ? footer->group_ends.items[group - 1] : 0;
         int64_t group_end = footer->group_ends.items[group], stop = min_i64(end, group_end);
         const Chunk *chunk = &footer->chunks.items[group * footer->leaves.count + leaf];
@@ -107,8 +96,8 @@ static bool read_rows(ParquetFile *file, int leaf, int64_t row, int64_t end, Bui
                                group_end - group_start);
         if (!chunk_reader_read(reader, row - group_start, stop - group_start, out, err)) {
             reader->source.chunk = NULL;
-            return error_at(err, "%s, column %s, row group %zu", file->path,
-                            out->leaf->column.name, group);
+            return error_at(err, "%s, column %s, row group %zu", file->path, out->leaf->column.name,
+                            group);
         }
         row = stop;
     }

@@ -37,7 +37,10 @@ pkg_config_files() {
     done
 }
 
-required_libraries() { pkg_config_files "$1" json-c lib{pcre2-8,utf8proc,curl,crypto,xxhash} cmocka; }
+required_libraries() {
+    pkg_config_files "$1" json-c lib{pcre2-8,utf8proc,curl,crypto,xxhash,zstd} zlib cmocka
+    pkg_config_files "$1" libbrotlidec
+}
 
 # toolkit ROOT VERSION [INCLUDE_FOLDER LIBRARY_FOLDER SUFFIX]
 toolkit() {

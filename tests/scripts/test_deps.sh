@@ -76,7 +76,7 @@ test_conda_adds_to_its_folder_what_apt_could_not_give() {
 
 test_with_no_way_to_install_the_list_is_printed() {
     user_is 1000
-    pkg_config_files "$machine/usr" json-c lib{pcre2-8,curl,crypto,xxhash} cmocka
+    required_libraries "$machine/usr" && rm "$machine/usr/lib/pkgconfig/libutf8proc.pc"
     deps MPI=no
     expect_status 1
     expect $'sudo apt-get install libutf8proc-dev\n'

@@ -8,7 +8,7 @@ test_a_bare_machine_is_told_what_it_lacks() {
     report
     expect "CUDA   not found"
     expect "MPI    not found"
-    expect "Cannot build without: json-c libpcre2-8 libutf8proc libcurl libcrypto libxxhash."
+    expect "Cannot build without: json-c libpcre2-8 libutf8proc libcurl libcrypto libxxhash zlib libzstd."
 }
 
 test_cuda_home_comes_before_path_and_path_before_the_usual_place() {
@@ -109,7 +109,7 @@ test_make_stops_before_compiling_and_notices_a_new_library() {
     stub apt-get
     run make CUDA=yes
     expect_status 2
-    expect "libxxhash cuda. Run make deps."
+    expect "libzstd cuda. Run make deps."
     expect_no "CC  "
     required_libraries "$machine/usr"
     run make -n
