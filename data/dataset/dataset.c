@@ -97,6 +97,7 @@ static void count_example(Dataset *dataset, const EncodedRow *row, Example examp
     tally(&stats->contents_dropped, &first->contents, row->audit.contents_dropped, line);
     tally(&stats->tools_dropped, &first->tools, row->audit.tools_dropped, line);
 
+    assert(example.ids && example.labels);
     size_t bytes = (size_t)example.length * sizeof(int32_t);
     stats->fingerprint = XXH64(example.ids, bytes, stats->fingerprint);
     stats->fingerprint = XXH64(example.labels, bytes, stats->fingerprint);

@@ -16,4 +16,4 @@ struct Loop {
 
 Loop *jinja_loop_start(Run *run, Value iterable);
 bool jinja_loop_advance(Run *run, Loop *loop);
-Value jinja_loop_attribute(Run *run, Value loop, Str name); /* absent if there is none */
+Value jinja_loop_attribute(Run *run, Value object, Str name); /* absent if there is none */

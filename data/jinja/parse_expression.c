@@ -114,6 +114,7 @@ static Node *parse_arguments(Parser *parser) {
     Node *first = NULL, *last = NULL, **tail = &first;
     while (has_more(parser, first, ")")) {
         Node *argument = parse_argument(parser);
+        assert(argument);
         if (last && (last->kind == NODE_SPREAD_KEYWORDS ||
                      (is_positional(argument) && !is_positional(last))))
             jinja_fail(parser->run, "unnamed arguments come first, and '**' last");

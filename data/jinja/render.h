@@ -27,7 +27,10 @@ typedef struct {
 } Render;
 
 static inline Value *variable_at(Scope *scope, Place place) {
-    for (int i = 0; i < place.hops; i++) scope = scope->outer;
+    for (int i = 0; i < place.hops; i++) {
+        scope = scope->outer;
+        assert(scope);
+    }
     return &scope->slots[place.slot];
 }
 

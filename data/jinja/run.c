@@ -80,7 +80,7 @@ void *jinja_grow(Run *run, void *items, size_t count, size_t *capacity, size_t n
                  size_t size) {
     *capacity = (size_t)max_i64((int64_t)needed, max_i64(2 * (int64_t)*capacity, 64 / (int)size));
     void *larger = jinja_alloc(run, *capacity, size);
-    return count ? memcpy(larger, items, count * size) : larger;
+    return items ? memcpy(larger, items, count * size) : larger;
 }
 
 void jinja_build_format(Builder *out, const char *format, ...) {
