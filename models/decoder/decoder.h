@@ -7,4 +7,4 @@
 #define DECODER_HEAD "lm_head.weight"
 
 /* `config` is config.json, which is copied. */
-Model *decoder_create(Json *config, Error *err);
+Model *decoder_create(Json *json, Error *err);
