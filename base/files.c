@@ -11,6 +11,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/watchdog.h"
+
 char *path_join(const char *dir, const char *name) {
     size_t length = strlen(dir);
     return xformat("%s%s%s", dir, length && dir[length - 1] != '/' ? "/" : "", name);
@@ -189,6 +191,7 @@ FileWriter *writer_open(const char *path, Error *err) {
 void writer_write(FileWriter *writer, const void *bytes, size_t length) {
     XXH3_64bits_update(writer->hash, bytes, length);
     writer->bytes += length;
+    watchdog_tick();
     for (size_t done = 0; done < length && !writer->first_errno;) {
         ssize_t wrote = write(writer->fd, (const char *)bytes + done, length - done);
         if (wrote >= 0)
@@ -200,8 +203,10 @@ void writer_write(FileWriter *writer, const void *bytes, size_t length) {
 
 bool writer_close(FileWriter *writer, FileSum *sum, Error *err) {
     int cause = writer->first_errno;
+    watchdog_excuse_transfer(writer->bytes);
     if (!cause && fsync(writer->fd) != 0 && errno != EINVAL) cause = errno; /* EINVAL: a pipe */
     if (close(writer->fd) != 0 && !cause) cause = errno;
+    watchdog_excuse(0);
     bool ok = !cause || fail(err, "cannot write %s: %s", writer->path, strerror(cause));
     if (sum) *sum = (FileSum){writer->bytes, XXH3_64bits_digest(writer->hash)};
     XXH3_freeState(writer->hash);

@@ -11,6 +11,7 @@
 #include "base/environment.h"
 #include "base/files.h"
 #include "base/random.h"
+#include "base/watchdog.h"
 
 struct Http {
     CURL *curl;
@@ -180,7 +181,9 @@ void http_back_off(int failures, const HttpResponse *response) {
     double seconds = fmin(ldexp(0.25, failures), 60) * (0.75 + jitter / 2);
     const char *asked = http_header(response, "Retry-After");
     if (asked && isdigit((unsigned char)*asked)) seconds = fmin(strtod(asked, NULL), 300);
+    watchdog_excuse(seconds);
     nanosleep(&(struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)}, NULL);
+    watchdog_excuse(0);
 }
 
 bool http_same_origin(const char *url, const char *other) {

@@ -13,6 +13,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/watchdog.h"
 
 HubCache hub_cache_open(const char *cache_dir, const char *model) {
     const char *slash = strchr(model, '/');
@@ -198,7 +199,9 @@ static int lock_blob(const HubCache *cache, const HubFile *file) {
         if (file->bytes >= (int64_t)MIB)
             log_note("waiting for the process that is downloading %s and holds %s", file->name,
                      path);
-        flock(fd, LOCK_EX);
+        watchdog_excuse_transfer((uint64_t)file->bytes); /* it may be another job's */
+        WAITING(WAIT_PEERS, flock(fd, LOCK_EX));
+        watchdog_excuse(0);
     }
     free(path);
     return fd;

@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "kernels/backend.h"
+#include "kernels/on_device.h"
 
 static void none_close(Device *dev) {
     free(dev);
@@ -43,20 +44,20 @@ bool device_arena(Device *dev, MemoryKind kind, size_t bytes, Arena *arena, Erro
 }
 
 void device_arena_free(Device *dev, MemoryKind kind, Arena *arena) {
-    if (dev->kernels && arena->base) dev->runtime->arena_free(dev, kind, arena);
+    if (dev->kernels && arena->base) ON_DEVICE(dev, dev->runtime->arena_free(dev, kind, arena));
     *arena = (Arena){0};
 }
 
 void device_copy(Device *dev, Stream stream, void *to, const void *from, size_t bytes) {
-    if (dev->kernels && bytes) dev->runtime->copy(dev, stream, to, from, bytes);
+    if (dev->kernels && bytes) ON_DEVICE(dev, dev->runtime->copy(dev, stream, to, from, bytes));
 }
 
 void device_zero(Device *dev, Stream stream, void *start, size_t bytes) {
-    if (dev->kernels && bytes) dev->runtime->zero(dev, stream, start, bytes);
+    if (dev->kernels && bytes) ON_DEVICE(dev, dev->runtime->zero(dev, stream, start, bytes));
 }
 
 void device_sync(Device *dev) {
-    dev->runtime->sync(dev);
+    ON_DEVICE(dev, dev->runtime->sync(dev));
 }
 
 void device_use_stream(Device *dev, Stream stream) {
@@ -72,15 +73,15 @@ void event_free(Device *dev, Event *event) {
 }
 
 void event_record(Device *dev, Event *event, Stream stream) {
-    dev->runtime->event_record(dev, event, stream);
+    ON_DEVICE(dev, dev->runtime->event_record(dev, event, stream));
 }
 
 void event_await(Device *dev, Event *event, Stream stream) {
-    dev->runtime->event_await(dev, event, stream);
+    ON_DEVICE(dev, dev->runtime->event_await(dev, event, stream));
 }
 
 void event_sync(Device *dev, Event *event) {
-    dev->runtime->event_sync(dev, event);
+    ON_DEVICE(dev, dev->runtime->event_sync(dev, event));
 }
 
 double event_seconds(Device *dev, Event *from, Event *to) {

@@ -1,10 +1,12 @@
 /* Holds each call to the contract of kernels.h and passes it to the device's back end. */
 #include "base/alloc.h"
 #include "kernels/backend.h"
+#include "kernels/on_device.h"
 
 #define RUN_ON_ANY_STREAM(dev, work, kernel, ...)                                                  \
     do {                                                                                           \
-        if ((dev)->kernels && (work) > 0) (dev)->kernels->kernel(dev, __VA_ARGS__);                \
+        if ((dev)->kernels && (work) > 0)                                                          \
+            ON_DEVICE(dev, (dev)->kernels->kernel(dev, __VA_ARGS__));                              \
     } while (0)
 
 /* These kernels may share a workspace. */
