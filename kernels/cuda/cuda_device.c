@@ -101,6 +101,8 @@ static bool describe(CudaDevice *cuda, int index, Error *err) {
     snprintf(info->name, sizeof info->name, "%.80s (sm_%d, %d SMs)", card.name, cuda->arch,
              cuda->sm_count);
     format_uuid(info, &card.uuid);
+    snprintf(info->bus_id, sizeof info->bus_id, "%04x:%02x:%02x.0", card.pciDomainID, card.pciBusID,
+             card.pciDeviceID);
     if (cuda->arch < OLDEST_ARCH)
         return refuse(err,
                       "the %s is too old: the kernels need bf16 tensor cores, sm_%d or newer. Ask "
