@@ -5,12 +5,13 @@
 #include "tests/cudasim/cudart/runtime.h"
 #include "tests/cudasim/gpu/journal.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): these names are the runtime's. */
+/* No public header declares these. */
 void **__cudaRegisterFatBinary(void *wrapper);
 void __cudaRegisterFatBinaryEnd(void **module);
 void __cudaUnregisterFatBinary(void **module);
 char __cudaInitModule(void **module);
-void __cudaRegisterFunction(void **module, const char *stub, char *device_name, const char *name);
+void __cudaRegisterFunction(void **module, const char *stub, const char *device_name,
+                            const char *name);
 void __cudaRegisterVar(void **module);
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 threads, size_t shared, cudaStream_t stream);
 cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *threads, size_t *shared, void *stream);
@@ -62,7 +63,8 @@ void __cudaRegisterVar(void **module) {
     (void)module;
 }
 
-void __cudaRegisterFunction(void **module, const char *stub, char *device_name, const char *name) {
+void __cudaRegisterFunction(void **module, const char *stub, const char *device_name,
+                            const char *name) {
     LOCKED;
     (void)device_name;
     Kernel *kernel = NEW(Kernel);
@@ -200,7 +202,6 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 threads, voi
                                size_t shared, cudaStream_t stream) {
     return cudaLaunchKernel(kernel, grid, threads, arguments, shared, stream);
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 cudaError_t cudaFuncSetAttribute(const void *stub, enum cudaFuncAttribute attribute, int value) {
     NEEDS_GPU;

@@ -9,7 +9,7 @@
 int runtime_lock(void);
 void runtime_unlock(const int *held);
 /* Holds the lock until the enclosing function returns. */
-#define LOCKED const int held __attribute__((cleanup(runtime_unlock))) = runtime_lock()
+#define LOCKED const int held __attribute__((unused, cleanup(runtime_unlock))) = runtime_lock()
 
 /* Locks, and fails the call as a host with no driver or no GPU would. */
 #define NEEDS_GPU                                                                                  \

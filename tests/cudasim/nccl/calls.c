@@ -124,8 +124,7 @@ ncclResult_t ncclRecv(void *to, size_t count, ncclDataType_t type, int peer, ncc
 }
 
 /* nccl.h leaves these two without prototypes. */
-ncclResult_t ncclGroupStart(void);
-ncclResult_t ncclGroupEnd(void);
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
 ncclResult_t ncclGroupStart(void) {
     group_depth++;

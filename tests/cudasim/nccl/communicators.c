@@ -8,7 +8,8 @@ static char last_error[128];
 
 ncclResult_t communicator_lose_peer(Communicator *comm) {
     snprintf(last_error, sizeof last_error, "rank %d has left", comm->exchange.lost_rank);
-    return comm->failure = ncclRemoteError;
+    comm->failure = ncclRemoteError;
+    return ncclRemoteError;
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {

@@ -21,7 +21,8 @@ static bool advance_send(Message *m) {
     m->box->count = m->call.count;
     m->box->type = (int)m->call.type;
     m->moved += piece;
-    return m->box->full = true;
+    m->box->full = true;
+    return true;
 }
 
 static bool advance_receive(Message *m) {

@@ -88,13 +88,14 @@
 #define HALF_ADD(x, y, z) ((double)(x) + (y))
 #define HALF_SUB(x, y, z) ((double)(x) - (y))
 #define HALF_MUL(x, y, z) ((double)(x) * (y))
+#define HALF_FMA(x, y, z) ((double)(x) * (y) + (z))
 #define HALF_MIN(x, y, z) minimum(x, y)
 #define HALF_MAX(x, y, z) maximum(x, y)
 #define HALF_FORMULAS(type)                                                                        \
     HALF_AND_PAIR(add, type, HALF_ADD)                                                             \
     HALF_AND_PAIR(sub, type, HALF_SUB)                                                             \
     HALF_AND_PAIR(mul, type, HALF_MUL)                                                             \
-    HALF_AND_PAIR(fma, type, fma)                                                                  \
+    HALF_AND_PAIR(fma, type, HALF_FMA)                                                             \
     HALF_AND_PAIR(min, type, HALF_MIN)                                                             \
     HALF_AND_PAIR(max, type, HALF_MAX)                                                             \
     SAME(neg_##type, u32, a ^ 0x8000)                                                              \

@@ -6,7 +6,7 @@
 enum { WARP_LIMIT = BLOCK_THREAD_LIMIT / LANES, BARRIER_LIMIT = 16 };
 
 #define FOR_EACH_LANE(lane, lanes)                                                                 \
-    for (uint32_t left = (lanes), lane; left && (lane = (uint32_t)__builtin_ctz(left), true);      \
+    for (uint32_t left = (lanes), lane; left && ((lane) = (uint32_t)__builtin_ctz(left), true);    \
          left &= left - 1)
 
 typedef struct {
