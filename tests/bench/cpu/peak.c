@@ -7,28 +7,32 @@
 #include "kernels/cpu/features.h"
 
 #ifdef __x86_64__
-enum { CHAINS = 14, ROUNDS = 20 * 1000 * 1000, REPEATS = 5 };
+enum { ROUNDS = 10 * 1000 * 1000, REPEATS = 20 };
 
-/* Registers 0 to 13 are the chains; 14 and 15 are the factors, which stay zero. */
-#define CHAIN_LOOP(name, instruction, reg)                                                         \
+/* Registers 0 and 1 are the factors, which stay zero, and each of the others is a chain. The
+ * compiler uses none past 15 in this file. */
+#define CHAINS_14 "2,3,4,5,6,7,8,9,10,11,12,13,14,15"
+#define CHAINS_28 CHAINS_14 ",16,17,18,19,20,21,22,23,24,25,26,27,28,29"
+#define CHAIN_LOOP(name, instruction, reg, chains)                                                 \
     static void name(void *context, int64_t task, int thread) {                                    \
         (void)context, (void)task, (void)thread;                                                   \
         int64_t rounds = ROUNDS;                                                                   \
-        __asm__ volatile("vzeroall\n"                                                              \
-                         "1: .irp chain,0,1,2,3,4,5,6,7,8,9,10,11,12,13\n" instruction " %%" reg   \
-                         "14, %%" reg "15, %%" reg "\\chain\n"                                     \
-                         ".endr\n dec %0\n jnz 1b\n vzeroupper"                                    \
+        __asm__ volatile("vzeroall\n .irp chain," chains "\n"                                      \
+                         "vmovaps %%" reg "0, %%" reg "\\chain\n .endr\n"                          \
+                         "1: .irp chain," chains "\n" instruction " %%" reg "0, %%" reg            \
+                         "1, %%" reg "\\chain\n .endr\n"                                           \
+                         "dec %0\n jnz 1b\n vzeroupper"                                            \
                          : "+r"(rounds)::"cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5",     \
                            "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13",     \
                            "xmm14", "xmm15");                                                      \
     }
 
-CHAIN_LOOP(run_avx2, "vfmadd231ps", "ymm")
-CHAIN_LOOP(run_avx512, "vfmadd231ps", "zmm")
-CHAIN_LOOP(run_avx512bf16, "vdpbf16ps", "zmm")
+CHAIN_LOOP(run_avx2, "vfmadd231ps", "ymm", CHAINS_14)
+CHAIN_LOOP(run_avx512, "vfmadd231ps", "zmm", CHAINS_28)
+CHAIN_LOOP(run_avx512bf16, "vdpbf16ps", "zmm", CHAINS_28)
 
-static double best_gflops(ThreadPool *pool, PoolTask *loop, int flops_per_instruction) {
-    double flops = (double)pool_size(pool) * ROUNDS * CHAINS * flops_per_instruction, best = 0;
+static double best_gflops(ThreadPool *pool, PoolTask *loop, int flops_per_round) {
+    double flops = (double)pool_size(pool) * ROUNDS * flops_per_round, best = 0;
     for (int repeat = 0; repeat < REPEATS; repeat++) {
         double start = clock_seconds();
         pool_run(pool, pool_size(pool), loop, NULL);
@@ -44,9 +48,10 @@ int main(void) {
     printf("{\"threads\": %d", pool_size(pool));
 #ifdef __x86_64__
     CpuFeatures has = cpu_features();
-    if (has.avx2) printf(", \"avx2\": %.1f", best_gflops(pool, run_avx2, 16));
-    if (has.avx512) printf(", \"avx512\": %.1f", best_gflops(pool, run_avx512, 32));
-    if (has.avx512bf16) printf(", \"avx512bf16\": %.1f", best_gflops(pool, run_avx512bf16, 64));
+    if (has.avx2) printf(", \"avx2\": %.1f", best_gflops(pool, run_avx2, 14 * 16));
+    if (has.avx512) printf(", \"avx512\": %.1f", best_gflops(pool, run_avx512, 28 * 32));
+    if (has.avx512bf16)
+        printf(", \"avx512bf16\": %.1f", best_gflops(pool, run_avx512bf16, 28 * 64));
 #endif
     puts("}");
     pool_free(pool);
