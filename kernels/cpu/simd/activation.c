@@ -17,8 +17,8 @@ static void swiglu_rows(const void *job, Range rows) {
         Row out = row_of(op->hidden, n), both = row_of(op->gate_up, n);
         Row gates = row_part(both, 0, width), ups = row_part(both, width, width);
         for (int64_t i = 0; i < width; i += LANES) {
-            Vec gate = row_load(gates, i);
-            row_store(out, i, gate * sigmoid(gate) * row_load(ups, i));
+            Vec gate = row_stream(gates, i);
+            row_store(out, i, gate * sigmoid(gate) * row_stream(ups, i));
         }
     }
 }
@@ -36,7 +36,7 @@ static void swiglu_rows_backward(const void *job, Range rows) {
         Row gates = row_part(both, 0, width), ups = row_part(both, width, width);
         Row dgates = row_part(dboth, 0, width), dups = row_part(dboth, width, width);
         for (int64_t i = 0; i < width; i += LANES) {
-            Vec gate = row_load(gates, i), up = row_load(ups, i), dout = row_load(douts, i);
+            Vec gate = row_stream(gates, i), up = row_stream(ups, i), dout = row_stream(douts, i);
             Vec open = sigmoid(gate), silu = gate * open;
             row_store(dgates, i, dout * up * vec_fma(silu, 1 - open, open));
             row_store(dups, i, dout * silu);

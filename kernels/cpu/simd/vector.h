@@ -190,6 +190,12 @@ INLINE void row_store(Row row, int64_t at, Vec x) {
     }
 }
 
+/* row_load that also asks for the next page, where a core's own prefetcher would start afresh. */
+INLINE Vec row_stream(Row row, int64_t at) {
+    __builtin_prefetch((const void *)((uintptr_t)row_part(row, at, 0).data + 4096), 0, 2);
+    return row_load(row, at);
+}
+
 INLINE float row_dot(Row a, Row b) {
     Vec sum = {0};
     for (int64_t i = 0; i < a.count; i += LANES) sum = vec_fma(row_load(a, i), row_load(b, i), sum);
