@@ -14,7 +14,7 @@ enum {
     GPU_HEAD_ROWS = 4096,
     CPU_TOKENS = 2048,
     CPU_TOKENS_PER_THREAD = 128,
-    CPU_HEAD_ROWS = 512,
+    CPU_HEAD_ROWS = 1024,
 };
 
 /* Left free for what is not in the plan: library workspaces, buffers for loading and saving. */
