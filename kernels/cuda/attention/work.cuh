@@ -134,7 +134,7 @@ DEVICE float *statistic(const Tensor &t, int head, int row) {
     return (float *)t.data + head * t.cols + row;
 }
 
-/* ---- DropoutRule ---- */
+/* ---- Dropout ---- */
 
 DEVICE uint64_t dropout_key(const Attention &op, int sequence, int head, int query) {
     uint64_t sequence_key = ((const uint64_t *)op.dropout_keys.data)[sequence];
