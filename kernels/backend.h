@@ -27,7 +27,7 @@ typedef struct {
     void (*column_sum)(Device *, Tensor sums, Tensor x);
     void (*gather_rows)(Device *, Tensor out, Tensor table, Tensor index);
     void (*scatter_add_rows)(Device *, Tensor table, Tensor x, Tensor index);
-    void (*convert)(Device *, Tensor out, Tensor x, WriteMode);
+    void (*convert)(Device *, Tensor out, Tensor x, float scale, WriteMode);
     void (*dropout)(Device *, const Dropout *, Tensor out, Tensor x, WriteMode);
     void (*nf4_dequantize)(Device *, Tensor out, Nf4 w, int64_t first_row);
     void (*rmsnorm)(Device *, const RmsNorm *);

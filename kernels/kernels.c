@@ -89,9 +89,9 @@ void scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index) {
     RUN(dev, x.rows, scatter_add_rows, table, x, index);
 }
 
-void convert(Device *dev, Tensor out, Tensor x, WriteMode mode) {
+void convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode) {
     assert(is_computable(x) && is_computable(out) && is(out, out.dtype, x.rows, x.cols));
-    RUN_ON_ANY_STREAM(dev, tensor_count(x), convert, out, x, mode);
+    RUN_ON_ANY_STREAM(dev, tensor_count(x), convert, out, x, scale, mode);
 }
 
 void dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode) {

@@ -62,8 +62,8 @@ void scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index);
 
 typedef enum { OVERWRITE, ACCUMULATE } WriteMode; /* out = result, or out += result */
 
-/* Copies x to out. Each is F32 or BF16. */
-void convert(Device *dev, Tensor out, Tensor x, WriteMode mode);
+/* The result is scale * x. Each of out and x is F32 or BF16, and out may be x. */
+void convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode);
 
 typedef struct {
     float probability; /* below 1 */

@@ -71,7 +71,7 @@ bool cuda_matmul_adopt_choices(Device *dev, const char *choices);
 void cuda_column_sum(Device *dev, Tensor sums, Tensor x);
 void cuda_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index);
 void cuda_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index);
-void cuda_convert(Device *dev, Tensor out, Tensor x, WriteMode mode);
+void cuda_convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode);
 void cuda_dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode);
 void cuda_nf4_dequantize(Device *dev, Tensor out, Nf4 w, int64_t first_row);
 void cuda_rmsnorm(Device *dev, const RmsNorm *op);

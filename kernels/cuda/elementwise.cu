@@ -12,20 +12,20 @@ static DEVICE void write_out(const Tensor &out, Place at, float (&values)[PACK],
 
 template <typename Out, typename T>
 static __global__ void __launch_bounds__(PACK_THREADS)
-    convert_kernel(Tensor out, Tensor x, WriteMode mode) {
+    convert_kernel(Tensor out, Tensor x, float scale, WriteMode mode) {
     Place at = place_in(x);
     Pack<T> pack = load<T>(x, at.row, at.col);
     float values[PACK];
-    FOR_EACH (i, PACK) values[i] = pack[i];
+    FOR_EACH (i, PACK) values[i] = pack[i] * scale;
     write_out<Out>(out, at, values, mode);
 }
 
-void cuda_convert(Device *dev, Tensor out, Tensor x, WriteMode mode) {
+void cuda_convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode) {
     bool narrow = x.dtype == DTYPE_BF16;
     auto kernel = out.dtype == DTYPE_BF16
                       ? (narrow ? convert_kernel<Bf16, Bf16> : convert_kernel<Bf16, float>)
                       : (narrow ? convert_kernel<float, Bf16> : convert_kernel<float, float>);
-    launch(dev, kernel, grid_of_packs(x), out, x, mode);
+    launch(dev, kernel, grid_of_packs(x), out, x, scale, mode);
 }
 
 template <typename T>

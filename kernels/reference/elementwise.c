@@ -5,10 +5,10 @@ static void write_out(Tensor out, int64_t row, int64_t col, double value, WriteM
     put(out, row, col, mode == ACCUMULATE ? get(out, row, col) + value : value);
 }
 
-void reference_convert(Device *dev, Tensor out, Tensor x, WriteMode mode) {
+void reference_convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode) {
     (void)dev;
     for (int64_t n = 0; n < x.rows; n++)
-        for (int64_t c = 0; c < x.cols; c++) write_out(out, n, c, get(x, n, c), mode);
+        for (int64_t c = 0; c < x.cols; c++) write_out(out, n, c, scale * get(x, n, c), mode);
 }
 
 void reference_dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode) {

@@ -37,7 +37,7 @@ void reference_column_sum(Device *dev, Tensor sums, Tensor x);
 void reference_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index);
 void reference_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index);
 
-void reference_convert(Device *dev, Tensor out, Tensor x, WriteMode mode);
+void reference_convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode);
 void reference_dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode);
 void reference_nf4_dequantize(Device *dev, Tensor out, Nf4 w, int64_t first_row);
 

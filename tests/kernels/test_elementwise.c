@@ -38,7 +38,7 @@ static void convert_scene(Trial *t, DType dtype, const void *spec) {
         static const double odd_ones[] = {INFINITY, -INFINITY, NAN, 1 + 0x1p-8, 1 + 0x3p-8};
         for (int row = 0; row < 5; row++) put(trial_edit(t, x), row, 2, odd_ones[row]);
     }
-    convert(trial_device(t), out, x, s->mode);
+    convert(trial_device(t), out, x, 1, s->mode);
     trial_expect(t, "out", out, EXACTLY);
 }
 
@@ -47,6 +47,20 @@ static void conversions(void) {
         run_shapes(convert_scene, (Spec){.mode = mode, .out_dtype = DTYPE_F32});
         run_shapes(convert_scene, (Spec){.mode = mode, .out_dtype = DTYPE_BF16});
     }
+}
+
+static void scale_scene(Trial *t, DType dtype, const void *spec) {
+    const Spec *s = spec;
+    Tensor x = trial_random(t, dtype, s->rows, s->cols, 1);
+    Tensor out = s->in_place ? x : make_out(t, s->out_dtype, s);
+    convert(trial_device(t), out, x, -1.7F, s->mode);
+    trial_expect(t, "out", out, fp32_tolerance(1, 1));
+}
+
+static void scaling(void) {
+    run_shapes(scale_scene, (Spec){.in_place = true});
+    run_shapes(scale_scene, (Spec){.mode = ACCUMULATE, .out_dtype = DTYPE_F32});
+    run_shapes(scale_scene, (Spec){.mode = ACCUMULATE, .out_dtype = DTYPE_BF16});
 }
 
 static Tensor random_keys(Trial *t, int rows) {
@@ -154,7 +168,7 @@ static void two_streams_scene(Trial *t, DType dtype, const void *spec) {
     Device *dev = trial_device(t);
     device_sync(dev);
     device_use_stream(dev, STREAM_COMM);
-    convert(dev, wide, x, OVERWRITE);
+    convert(dev, wide, x, 1, OVERWRITE);
     sum_squares(dev, totals.data, wide);
     device_use_stream(dev, STREAM_COMPUTE);
     sum_squares(dev, tensor_at(totals, 0, 1), y);
@@ -175,7 +189,8 @@ static void two_streams(void) {
 
 int main(int argc, char **argv) {
     static const KernelTest tests[] = {
-        KERNEL_TEST(conversions), KERNEL_TEST(dropouts),    KERNEL_TEST(dropout_is_independent),
+        KERNEL_TEST(conversions), KERNEL_TEST(scaling),
+        KERNEL_TEST(dropouts),    KERNEL_TEST(dropout_is_independent),
         KERNEL_TEST(nf4_rows),    KERNEL_TEST(two_streams),
     };
     return suite_main(argc, argv, tests, COUNT_OF(tests), OWN_KERNELS);

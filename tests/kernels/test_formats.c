@@ -57,7 +57,7 @@ static void nf4_double_quantized(void **state) {
 static void nf4_bytes_do_not_depend_on_threads_or_dtype(void **state) {
     (void)state;
     Tensor wide = load("nf4.weight"), narrow = zeros(DTYPE_BF16, wide.rows, wide.cols);
-    convert(dev, narrow, wide, OVERWRITE);
+    convert(dev, narrow, wide, 1, OVERWRITE);
     ThreadPool *pool = pool_create(3);
     for (int double_quant = 0; double_quant < 2; double_quant++) {
         Nf4 w = quantized(wide, double_quant, NULL);

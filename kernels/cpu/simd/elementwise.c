@@ -6,6 +6,7 @@ enum { RUN = 4096 };
 
 typedef struct {
     Tensor out, x;
+    float scale;
     WriteMode mode;
     const Dropout *dropout; /* optional */
 } Copy;
@@ -23,12 +24,12 @@ INLINE Bits dropout_draws(uint64_t row_key, int64_t first) {
 static void copy_run(const Copy *op, int64_t row, Range cols) {
     Row out = row_of(op->out, row), x = row_of(op->x, row);
     bool drops = op->dropout, accumulates = op->mode == ACCUMULATE;
-    float probability = drops ? op->dropout->probability : 0, boost = 1 / (1 - probability);
-    uint32_t threshold = dropout_threshold(probability);
+    float scale = op->scale;
+    uint32_t threshold = drops ? dropout_threshold(op->dropout->probability) : 0;
     uint64_t key = drops ? dropout_row_key(op->dropout, row) : 0;
     for (int64_t i = cols.first; i < cols.end; i += LANES) {
-        Vec value = row_load(x, i);
-        if (drops) value = vec_select(dropout_draws(key, i) < threshold, (Vec){0}, value * boost);
+        Vec value = row_load(x, i) * scale;
+        if (drops) value = vec_select(dropout_draws(key, i) < threshold, (Vec){0}, value);
         row_store(out, i, accumulates ? row_load(out, i) + value : value);
     }
 }
@@ -42,13 +43,17 @@ static void copy_runs(const void *job, Range runs) {
     }
 }
 
-void cpu_dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode) {
-    cpu_for(cpu_of(dev), x.rows * ceil_div(x.cols, RUN), min_i64(x.cols, RUN), copy_runs,
-            &(Copy){out, x, mode, op});
+static void copy(Device *dev, const Copy *op) {
+    cpu_for(cpu_of(dev), op->x.rows * ceil_div(op->x.cols, RUN), min_i64(op->x.cols, RUN),
+            copy_runs, op);
 }
 
-void cpu_convert(Device *dev, Tensor out, Tensor x, WriteMode mode) {
-    cpu_dropout(dev, NULL, out, x, mode);
+void cpu_dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode) {
+    copy(dev, &(Copy){out, x, 1 / (1 - op->probability), mode, op});
+}
+
+void cpu_convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode) {
+    copy(dev, &(Copy){out, x, scale, mode, NULL});
 }
 
 typedef struct {

@@ -20,7 +20,8 @@ void cpu_gather_rows(Device *dev, Tensor out, Tensor table, Tensor index)
 void cpu_scatter_add_rows(Device *dev, Tensor table, Tensor x, Tensor index)
     PER_LEVEL(cpu_scatter_add_rows);
 
-void cpu_convert(Device *dev, Tensor out, Tensor x, WriteMode mode) PER_LEVEL(cpu_convert);
+void cpu_convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode)
+    PER_LEVEL(cpu_convert);
 void cpu_dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode)
     PER_LEVEL(cpu_dropout);
 void cpu_nf4_dequantize(Device *dev, Tensor out, Nf4 w, int64_t first_row)
