@@ -25,8 +25,9 @@ RUN_TESTS = BUILD=$(BUILD) JOBS=$(JOBS) MPI_BIN=$(MPI_BIN) HAVE_CUDA=$(HAVE_CUDA
 test test-long: deps
 	@$(MAKE) $@-built
 
+# Instrumented code draws false warnings from gcc, so here they are not errors.
 test-sanitized: deps
-	@$(MAKE) $@-built SANITIZE=yes CUDA=no BUILD=$(BUILD)/sanitized OPTIMIZE='-O1 -g1'
+	@$(MAKE) $@-built SANITIZE=yes WERROR= CUDA=no BUILD=$(BUILD)/sanitized OPTIMIZE='-O1 -g1'
 
 test-built: all test-programs $(if $(HAVE_CUDA),cudasim)
 	@$(RUN_TESTS) cuda host simulator scripts

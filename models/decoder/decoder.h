@@ -6,5 +6,5 @@
 #define DECODER_EMBEDDING "model.embed_tokens.weight"
 #define DECODER_HEAD "lm_head.weight"
 
-/* `config` is config.json, which is copied. */
+/* `json` is config.json, which is copied. */
 Model *decoder_create(Json *json, Error *err);

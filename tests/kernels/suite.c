@@ -100,7 +100,8 @@ static bool is_chosen(const Target *target, const char *choice, SuiteKernels ker
 
 int suite_main(int argc, char **argv, const KernelTest *tests, size_t count, SuiteKernels kernels) {
     setvbuf(stdout, NULL, _IOLBF, 0); /* A crash must not take the lines before it along. */
-    const char *choice = getenv("TEST_DEVICE") ? getenv("TEST_DEVICE") : "cpu";
+    const char *choice = getenv("TEST_DEVICE");
+    if (!choice) choice = "cpu";
     const char *pattern = argc > 1 ? argv[1] : "*";
     session.case_pattern = argc > 2 ? argv[2] : "*";
     session.simulated = getenv("CUDASIM");

@@ -89,6 +89,7 @@ static void damaged_text_is_refused_or_read_as_json_c_reads_it(void **state) {
         quoted("{'a':[1,-2.5e3,true,false,null,{}],'é':'x\\n\\ud83d\\ude00','c':[[]]}");
     static const char damage[] = "{}[]\":,\\u019.e- \xc3\xa9tn";
     size_t length = strlen(sample), accepted = 0;
+    assert(length);
     Error err;
     Json *ours, *theirs;
     for (size_t cut = 0; cut < length; cut++) assert_false(parse_bytes(sample, cut, &ours, &err));

@@ -44,6 +44,7 @@ void finish_any_tile(const TileJob *job, const float *sums) {
     Tensor to = window(o->to, job->row, job->col, job->rows, job->cols);
     Tensor from = window(o->from, job->row, job->col, job->rows, job->cols);
     Tensor bias = window(o->bias, 0, job->col, 1, job->cols);
+    assert(to.data);
     for (int64_t r = 0; r < to.rows; r++) {
         for (int64_t c = 0; c < to.cols; c += LANES) {
             Vec sum = vec_load(sums + r * TILE_COLS + c);
