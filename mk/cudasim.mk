@@ -14,8 +14,6 @@ cudasim test-cudasim:
 	@echo "The simulator needs the CUDA toolkit, and this build has none." >&2; false
 else
 SIM_SETTINGS := $(call remember,$(BUILD)/cudasim.settings,$(CC) $(SIM_CFLAGS))
-CUDA_MAJOR = $(shell awk '$$2 == "CUDART_VERSION" { print int($$3 / 1000) }' \
-                     $(CUDA_HOME)/include/cuda_runtime_api.h)
 
 $(SIM)/%.c.o: %.c $(SIM_SETTINGS)
 	@mkdir -p $(@D)
