@@ -47,7 +47,9 @@ def check_family(name: str, scratch: Path) -> str:
 
 def check_others(scratch: Path) -> str:
     rng, templates = Random("others"), all_templates()
-    cases = ((*named, chat_variables(rng)) for named in itertools.cycle(templates.items()))
+    # In runs, because the reference keeps only a few templates compiled.
+    runs = (named for named in itertools.cycle(templates.items()) for _ in range(30))
+    cases = ((*named, chat_variables(rng)) for named in runs)
     return f"{len(templates)} templates, {replay(cases, 10000, True, scratch)}"
 
 
