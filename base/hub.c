@@ -31,6 +31,19 @@ static const char *const tokenizer_companions[] = {
     "merges.txt",
 };
 
+/* What a GR00T model has in place of a tokenizer at its top. */
+static const char *const robot_companions[] = {
+    "processor_config.json",
+    "statistics.json",
+    "embodiment_id.json",
+    "eagle/config.json",
+    "eagle/tokenizer_config.json",
+    "eagle/special_tokens_map.json",
+    "eagle/added_tokens.json",
+    "eagle/vocab.json",
+    "eagle/merges.txt",
+};
+
 typedef struct {
     HubCache cache;
     HubClient client;
@@ -118,9 +131,21 @@ static bool fetch_weights(Source *source, Error *err) {
                        "that folder");
 }
 
+static bool fetch_robot_companions(Source *source, Error *err) {
+    char *snapshot = hub_cache_snapshot(&source->cache, source->commit);
+    Error ignored; /* a broken config is for the model's loader to report */
+    Json *config = json_read_object_in(snapshot, CONFIG_FILE, &ignored);
+    bool is_robot = strncasecmp(json_get_string(config, "model_type", ""), "gr00t", 5) == 0;
+    json_object_put(config);
+    free(snapshot);
+    for (size_t i = 0; is_robot && i < COUNT_OF(robot_companions); i++)
+        if (!fetch_if_present(source, robot_companions[i], err)) return false;
+    return true;
+}
+
 static bool fetch_all(Source *source, HubNeed need, Error *err) {
     return fetch_if_present(source, "generation_config.json", err) &&
-           fetch(source, CONFIG_FILE, err) &&
+           fetch(source, CONFIG_FILE, err) && fetch_robot_companions(source, err) &&
            (need < HUB_TOKENIZER || fetch_tokenizer(source, err)) &&
            (need < HUB_WEIGHTS || fetch_weights(source, err));
 }
@@ -186,7 +211,7 @@ static bool is_word(char c) {
 }
 
 /* NAME or OWNER/NAME, by the hub's rules. */
-static bool is_model_id(const char *text) {
+static bool is_hub_id(const char *text) {
     if (strstr(text, "--") || strstr(text, "..")) return false;
     for (int part = 0; part < 2; part++, text++) {
         size_t length = 0;
@@ -202,7 +227,7 @@ static bool check_names(const char *name, const char *revision, Error *err) {
     if (path_is_file(name))
         return refuse(err, "%s is a file: give the folder that holds the model's " CONFIG_FILE,
                       name);
-    if (!is_model_id(name))
+    if (!is_hub_id(name))
         return refuse(err,
                       "\"%s\" is neither a folder nor a model id such as "
                       "HuggingFaceTB/SmolLM2-135M-Instruct: check the spelling",
@@ -217,12 +242,94 @@ char *hub_resolve_model(const char *name_or_path, const char *revision, HubNeed 
     if (!check_names(name_or_path, revision, err)) return NULL;
 
     HubSettings settings = hub_settings_read();
-    Source source = {.cache = hub_cache_open(settings.cache_dir, name_or_path),
-                     .client = {&settings, name_or_path, http_open()}};
+    Source source = {.client = {&settings, name_or_path, http_open(), false}};
+    source.cache = hub_cache_open(settings.cache_dir, &source.client);
     bool ok = choose_source(&source, revision, need, err) || error_at(err, "%s", name_or_path);
     char *snapshot = ok ? hub_cache_snapshot(&source.cache, source.commit) : NULL;
     http_close(source.client.http);
     hub_cache_close(&source.cache);
     hub_settings_free(&settings);
     return snapshot;
+}
+
+/* ---- Data sets ---- */
+
+struct HubDataset {
+    HubSettings settings;
+    Source source;
+    char *id, *revision, *dir;
+};
+
+static bool choose_dataset_source(HubDataset *dataset, const char *landmark, Error *err) {
+    Source *source = &dataset->source;
+    bool cached = hub_cache_find_commit(&source->cache, dataset->revision, &source->commit) &&
+                  has(source, landmark);
+    if (dataset->settings.offline)
+        return cached || refuse(err,
+                                "it is neither a folder nor a data set in the cache (%s), and "
+                                "HF_HUB_OFFLINE is set: run `finetune download` first, without it",
+                                dataset->settings.cache_dir);
+    HubFile file;
+    if (!hub_probe(&source->client, dataset->revision, landmark, cached ? 1 : 3, &file, err)) {
+        if (cached) log_warning("using the cached %s: %s", dataset->id, err->message);
+        if (cached || err->code == EXIT_BAD_INPUT) return cached;
+        return error_at(
+            err, "it is neither a folder nor a data set in the cache, and the hub cannot be used");
+    }
+    if (file.presence != HUB_FILE_PRESENT)
+        return cached || refuse(err,
+                                "it is neither a folder nor a data set on the hub that has %s: "
+                                "check the spelling",
+                                landmark);
+    source->online = true;
+    source->commit = file.commit;
+    return true;
+}
+
+HubDataset *hub_dataset_open(const char *name, const char *landmark, Error *err) {
+    HubDataset *dataset = NEW(HubDataset);
+    size_t length = strcspn(name, "@");
+    dataset->id = xstrndup(name, length);
+    dataset->revision = xstrdup(name[length] ? name + length + 1 : "main");
+    dataset->settings = hub_settings_read();
+    Source *source = &dataset->source;
+    source->client = (HubClient){&dataset->settings, dataset->id, http_open(), true};
+    source->cache = hub_cache_open(dataset->settings.cache_dir, &source->client);
+    bool ok = (is_hub_id(dataset->id) && path_stays_inside(dataset->revision)) ||
+              refuse(err, "it is neither a folder nor a data set id such as "
+                          "lerobot/svla_so100_pickplace: check the spelling");
+    if (ok && choose_dataset_source(dataset, landmark, err)) {
+        dataset->dir = hub_cache_snapshot(&source->cache, source->commit);
+        return dataset;
+    }
+    error_prepend(err, "%s", name);
+    hub_dataset_close(dataset);
+    return NULL;
+}
+
+const char *hub_dataset_dir(const HubDataset *dataset) {
+    return dataset->dir;
+}
+
+bool hub_dataset_fetch(HubDataset *dataset, const char *name, Error *err) {
+    return fetch_if_present(&dataset->source, name, err) || error_at(err, "%s", dataset->id);
+}
+
+void hub_dataset_keep(HubDataset *dataset) {
+    Source *source = &dataset->source;
+    Error err;
+    if (source->online &&
+        !hub_cache_set_commit(&source->cache, dataset->revision, source->commit, &err))
+        log_warning("offline jobs will not find %s: %s", dataset->id, err.message);
+}
+
+void hub_dataset_close(HubDataset *dataset) {
+    if (!dataset) return;
+    http_close(dataset->source.client.http);
+    hub_cache_close(&dataset->source.cache);
+    hub_settings_free(&dataset->settings);
+    free(dataset->id);
+    free(dataset->revision);
+    free(dataset->dir);
+    free(dataset);
 }

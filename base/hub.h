@@ -1,4 +1,4 @@
-/* Models from the Hugging Face hub, kept in the cache that Python's clients use. */
+/* Models and data sets from the Hugging Face hub, kept in the cache that Python's clients use. */
 #pragma once
 
 #include "base/error.h"
@@ -10,3 +10,16 @@ typedef enum { HUB_CONFIG, HUB_TOKENIZER, HUB_WEIGHTS } HubNeed;
  * hub id is downloaded unless the cache has it. `revision` is a branch, tag or commit. Processes
  * on several hosts may call this at once with one cache. */
 char *hub_resolve_model(const char *name_or_path, const char *revision, HubNeed need, Error *err);
+
+/* One commit of a data set, whose files are fetched as they are named. One thread at a time. */
+typedef struct HubDataset HubDataset;
+
+/* `name` is ID or ID@REVISION. `landmark` is a file that the data set must have. */
+HubDataset *hub_dataset_open(const char *name, const char *landmark, Error *err);
+void hub_dataset_close(HubDataset *dataset);
+
+const char *hub_dataset_dir(const HubDataset *dataset);
+/* Puts a file in that folder. It is no error if there is none, or offline if the cache has none. */
+bool hub_dataset_fetch(HubDataset *dataset, const char *name, Error *err);
+/* Once all that is needed has come, points the revision at this commit for offline runs. */
+void hub_dataset_keep(HubDataset *dataset);

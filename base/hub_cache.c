@@ -15,10 +15,11 @@
 #include "base/log.h"
 #include "base/watchdog.h"
 
-HubCache hub_cache_open(const char *cache_dir, const char *model) {
+HubCache hub_cache_open(const char *cache_dir, const HubClient *client) {
+    const char *kind = client->is_dataset ? "datasets" : "models", *model = client->model;
     const char *slash = strchr(model, '/');
-    char *folder = slash ? xformat("models--%.*s--%s", (int)(slash - model), model, slash + 1)
-                         : xformat("models--%s", model);
+    char *folder = slash ? xformat("%s--%.*s--%s", kind, (int)(slash - model), model, slash + 1)
+                         : xformat("%s--%s", kind, model);
     HubCache cache = {path_join(cache_dir, folder), xformat("%s/.locks/%s", cache_dir, folder)};
     free(folder);
     return cache;

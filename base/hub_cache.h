@@ -6,6 +6,8 @@
  *                       refs/REVISION           the commit that a branch or tag was last seen at
  *   .locks/models--OWNER--NAME/ETAG.lock        held while a blob is downloaded
  *
+ * A data set has the same under datasets--OWNER--NAME.
+ *
  * A blob gets its name only once its hash is right. Locks only save bandwidth: on many cluster
  * file systems they do not reach other hosts, so nothing here depends on them. */
 #pragma once
@@ -16,7 +18,7 @@ typedef struct {
     char *dir, *locks_dir;
 } HubCache;
 
-HubCache hub_cache_open(const char *cache_dir, const char *model);
+HubCache hub_cache_open(const char *cache_dir, const HubClient *client);
 void hub_cache_close(HubCache *cache);
 
 /* False if the revision is neither a commit nor a known name. */

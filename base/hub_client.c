@@ -23,9 +23,15 @@ bool hub_parse_commit(const char *text, HubCommit *commit) {
 
 /* ---- Requests ---- */
 
+/* What comes before the name in a URL. */
+static const char *section(const HubClient *client) {
+    return client->is_dataset ? "datasets/" : "";
+}
+
 static char *file_url(const HubClient *client, const char *revision, const char *name) {
     Buffer url = {0};
-    buffer_printf(&url, "%s/%s/resolve/", client->settings->endpoint, client->model);
+    buffer_printf(&url, "%s/%s%s/resolve/", client->settings->endpoint, section(client),
+                  client->model);
     http_escape(&url, revision, "");
     buffer_putc(&url, '/');
     http_escape(&url, name, "/");
@@ -72,22 +78,23 @@ static bool has_code(const HttpResponse *response, const char *code) {
 static bool explain_status(const HubClient *client, const char *revision,
                            const HttpResponse *response, Error *err) {
     long status = response->status;
+    const char *kind = client->is_dataset ? "data set" : "model";
     const char *token =
         client->settings->token ? "the token that was sent gives no access" : "no token was sent";
     if (has_code(response, "GatedRepo"))
         return refuse(err,
-                      "it is gated, and %s: accept its licence at https://huggingface.co/%s and "
+                      "it is gated, and %s: accept its licence at https://huggingface.co/%s%s and "
                       "set HF_TOKEN to a token of that account",
-                      token, client->model);
+                      token, section(client), client->model);
     if (has_code(response, "RevisionNotFound"))
         return refuse(err, "it has no branch, tag or commit named \"%s\"", revision);
     /* The hub does not tell strangers whether a model is private or does not exist. */
     if (status == 401 || status == 403 || has_code(response, "RepoNotFound"))
         return refuse(err,
-                      "it is neither a folder nor a model that the hub will serve (HTTP %ld, and "
-                      "%s). Check the spelling; for a private or gated model, get access at "
-                      "https://huggingface.co/%s and set HF_TOKEN",
-                      status, token, client->model);
+                      "it is neither a folder nor a %s that the hub will serve (HTTP %ld, and "
+                      "%s). Check the spelling; for a private or gated %s, get access at "
+                      "https://huggingface.co/%s%s and set HF_TOKEN",
+                      kind, status, token, kind, section(client), client->model);
     return fail(err, "the hub answered HTTP %ld%s", status,
                 status == 429 ? ", too many requests: try later, or set HF_TOKEN" : "");
 }

@@ -1,5 +1,6 @@
-/* Asks the hub about one model's files, and downloads them. Only resolve/ URLs are used, because
- * every mirror serves those. The token goes to the endpoint's own origin and nowhere else. */
+/* Asks the hub about the files of one model or data set, and downloads them. Only resolve/ URLs are
+ * used, because every mirror serves those. The token goes to the endpoint's own origin and nowhere
+ * else. */
 #pragma once
 
 #include "base/http.h"
@@ -15,6 +16,7 @@ typedef struct {
     const HubSettings *settings;
     const char *model; /* "owner/name" */
     Http *http;
+    bool is_dataset;
 } HubClient;
 
 typedef enum {

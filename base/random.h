@@ -5,7 +5,14 @@
 #include "base/common.h"
 
 /* Keeps the uses of one seed apart. Append only: the values decide a resumed run's order. */
-typedef enum { RANDOM_SHUFFLE = 1, RANDOM_DROPOUT, RANDOM_SAMPLING, RANDOM_WEIGHTS } RandomUse;
+typedef enum {
+    RANDOM_SHUFFLE = 1,
+    RANDOM_DROPOUT,
+    RANDOM_SAMPLING,
+    RANDOM_WEIGHTS,
+    RANDOM_AUGMENTATION,
+    RANDOM_TASK
+} RandomUse;
 
 HOST_DEVICE uint64_t random_mix64(uint64_t x) {
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ULL;
@@ -21,6 +28,18 @@ HOST_DEVICE uint64_t random_at(uint64_t key, uint64_t counter) {
 /* In [0, 1). */
 HOST_DEVICE double random_unit(uint64_t key, uint64_t counter) {
     return (double)(random_at(key, counter) >> 11) / 9007199254740992.0;
+}
+
+/* The swap-or-not shuffle of Hoang, Morris and Rogaway. Each round pairs x with pivot - x, and a
+ * coin that both see decides whether they trade places, so it is a bijection for any count. */
+HOST_DEVICE int64_t random_permute(uint64_t key, int64_t count, int64_t position) {
+    for (uint64_t round = 0; round < 64; round++) {
+        uint64_t round_key = random_at(key, round);
+        int64_t pivot = (int64_t)(round_key % (uint64_t)count);
+        int64_t partner = (pivot + count - position) % count;
+        if (random_at(round_key, (uint64_t)max_i64(position, partner)) & 1) position = partner;
+    }
+    return position;
 }
 
 /* Dropout draws once per element inside hot loops, so it takes a 64-bit key per row and only

@@ -3,7 +3,7 @@
 
 #include "base/random.h"
 
-enum { SHUFFLE_ROUNDS = 64, NO_ROW = -1 };
+enum { NO_ROW = -1 };
 
 struct Sampler {
     const Dataset *dataset;
@@ -12,18 +12,6 @@ struct Sampler {
     int64_t *examples;  /* grouped by row */
     int64_t *row_start; /* rows + 1 offsets into them */
 };
-
-/* The swap-or-not shuffle of Hoang, Morris and Rogaway. Each round pairs x with pivot - x, and a
- * coin that both see decides whether they trade places, so it is a bijection for any count. */
-static int64_t permute(uint64_t key, int64_t count, int64_t position) {
-    for (uint64_t round = 0; round < SHUFFLE_ROUNDS; round++) {
-        uint64_t round_key = random_at(key, round);
-        int64_t pivot = (int64_t)(round_key % (uint64_t)count);
-        int64_t partner = (pivot + count - position) % count;
-        if (random_at(round_key, (uint64_t)max_i64(position, partner)) & 1) position = partner;
-    }
-    return position;
-}
 
 /* Stream 0 orders the examples for packing, and stream 1 + e the rows of epoch e. */
 static uint64_t shuffle_key(const Sampler *sampler, int64_t stream) {
@@ -56,7 +44,7 @@ static int64_t *longest_first(const Sampler *sampler, int64_t count) {
     for (int32_t length = longest - 1; length >= 0; length--) next[length] += next[length + 1];
     uint64_t key = shuffle_key(sampler, 0);
     for (int64_t i = 0; i < count; i++) {
-        int64_t example = permute(key, count, i);
+        int64_t example = random_permute(key, count, i);
         order[next[length_of(sampler, example)]++] = example;
     }
     free(next);
@@ -148,7 +136,7 @@ int64_t sampler_rows(const Sampler *sampler) {
 Row sampler_row(const Sampler *sampler, int64_t epoch, int64_t position) {
     assert(epoch >= 0 && position >= 0 && position < sampler->rows);
     if (sampler->spec.shuffle)
-        position = permute(shuffle_key(sampler, 1 + epoch), sampler->rows, position);
+        position = random_permute(shuffle_key(sampler, 1 + epoch), sampler->rows, position);
     const int64_t *start = &sampler->row_start[position];
     Row row = {.examples = sampler->examples + start[0], .count = (int32_t)(start[1] - start[0])};
     for (int32_t i = 0; i < row.count; i++) {

@@ -128,7 +128,7 @@ static void answer_front(void *context, ServerRequest *request) {
     const char *absolute = after(request->target, "http://");
     hub->proxied += absolute != NULL;
     const char *path = absolute ? strchr(absolute, '/') : request->target;
-    const char *revision = after(path, "/" MOCK_MODEL "/resolve/");
+    const char *revision = after(after(after(path, "/"), hub->repository), "/resolve/");
     const char *name = after(after(revision, hub->commit), "/");
     if (!name) name = after(after(revision, hub->branch), "/");
     const char *redirected = after(path, "/api/resolve-cache/");
@@ -170,6 +170,7 @@ MockHub *mock_hub_start(const char *dir) {
     for (size_t i = 0; i < COUNT_OF(cleared); i++) unsetenv(cleared[i]);
     const char *home = scratch_dir();
     MockHub *hub = NEW(MockHub);
+    hub->repository = MOCK_MODEL;
     hub->dir = dir;
     hub->commit = MOCK_COMMIT;
     hub->branch = "main";

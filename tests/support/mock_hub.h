@@ -11,12 +11,13 @@
 
 /* A test sets and reads these between calls. */
 typedef struct {
-    const char *dir;    /* the files of `commit` */
-    const char *commit; /* where `branch` points */
-    const char *branch; /* as it appears in a URL */
-    const char *token;  /* if set, the model is gated and this opens it */
-    const char *etag;   /* if set, given for every file */
-    bool is_mirror;     /* no redirects, and errors with no X-Error-Code */
+    const char *repository; /* as it appears in a URL: MOCK_MODEL, or "datasets/OWNER/NAME" */
+    const char *dir;        /* the files of `commit` */
+    const char *commit;     /* where `branch` points */
+    const char *branch;     /* as it appears in a URL */
+    const char *token;      /* if set, the model is gated and this opens it */
+    const char *etag;       /* if set, given for every file */
+    bool is_mirror;         /* no redirects, and errors with no X-Error-Code */
 
     bool hangs_up;          /* on every request */
     bool redirects_forever; /* to the same URL */
