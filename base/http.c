@@ -182,7 +182,7 @@ void http_back_off(int failures, const HttpResponse *response) {
     const char *asked = http_header(response, "Retry-After");
     if (asked && isdigit((unsigned char)*asked)) seconds = fmin(strtod(asked, NULL), 300);
     watchdog_excuse(seconds);
-    nanosleep(&(struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)}, NULL);
+    clock_sleep(seconds);
     watchdog_excuse(0);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/watchdog.h"
 #include "engine/cluster/placement.h"
 #include "engine/save/load.h"
 #include "engine/step/plan.h"
@@ -23,6 +24,7 @@ static const size_t memory_margin = 256 * MIB;
 bool job_open(Job *job, const Config *config, const Cluster *cluster, const char *model,
               HubNeed need, time_t now, Error *err) {
     *job = (Job){config, cluster, .pool = pool_create(placement_threads(cluster, config))};
+    watchdog_phase("opening the model");
     bool ok = base_model_open(&job->base, model, config, need, now, err);
     return cluster_agree(cluster, ok, err) &&
            cluster_check_same(cluster, job->base.fingerprint, "the model", err);
@@ -40,6 +42,7 @@ void job_free(Job *job) {
 
 static bool read_dataset(Job *job, Dataset **out, const char *path, const char *role, Error *err) {
     if (!path) return true;
+    watchdog_phase("reading the %s data", role);
     const Config *config = job->config;
     *out = dataset_open(&(DatasetSpec){.path = path,
                                        .tokenizer = job->base.tokenizer,

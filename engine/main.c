@@ -5,11 +5,16 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "engine/cluster/startup.h"
+#include "engine/cluster/watch.h"
 #include "engine/commands/commands.h"
 #include "engine/config/help.h"
 #include "engine/config/options.h"
 
 #define VERSION "0.1.0"
+#ifndef SOURCE_SUM /* from make: it tells two builds of one version apart */
+#define SOURCE_SUM "unknown"
+#endif
 
 typedef struct {
     const char *name, *purpose;
@@ -89,17 +94,18 @@ static bool start_ranks(const Config *config, const Cluster *cluster, char **arg
     return false;
 }
 
-static bool run(const Cluster *cluster, int argc, char **argv, Error *err) {
-    const NamedCommand *command = find_command(argv[1]);
-    int first = command ? 2 : 1;
-    if (!command && !strpbrk(argv[1], "-./") && access(argv[1], F_OK) != 0)
-        return refuse(err, "%s is neither a command nor a file; see finetune --help", argv[1]);
-    if (!command) command = &commands[0];
-
+static bool run(Cluster *cluster, int argc, char **argv, Error *err) {
+    const NamedCommand *named = find_command(argv[1]), *command = named ? named : &commands[0];
+    int first = named ? 2 : 1;
     Config config;
-    bool ok = cluster_agree(cluster, config_parse(&config, argc - first, argv + first, err), err) &&
-              (!command->uses_ranks || start_ranks(&config, cluster, argv, err)) &&
-              command->run(&config, cluster, err);
+    bool ok = startup_join(cluster, &config, VERSION " (sources " SOURCE_SUM ")", argc - first,
+                           argv + first, err);
+    if (!ok && !named && !strpbrk(argv[1], "-./") && access(argv[1], F_OK) != 0)
+        error_set(err, EXIT_BAD_INPUT, "%s is neither a command nor a file; see finetune --help",
+                  argv[1]);
+    if (!command->uses_ranks) watch_set_timeout(0); /* it may wait for the user */
+    ok = ok && (!command->uses_ranks || start_ranks(&config, cluster, argv, err)) &&
+         command->run(&config, cluster, err);
     config_free(&config);
     return ok;
 }
@@ -113,10 +119,8 @@ int main(int argc, char **argv) {
 
     Cluster cluster;
     Error err;
-    bool ok = cluster_join(&cluster, &err);
-    log_mute(cluster.rank != 0 && !cluster.played);
-    ok = ok && run(&cluster, argc, argv, &err);
+    bool ok = run(&cluster, argc, argv, &err);
     if (!ok) log_note("finetune: error: %s", err.message);
-    cluster_leave(&cluster);
+    startup_undo(&cluster);
     return ok ? EXIT_DONE : (int)err.code;
 }

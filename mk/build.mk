@@ -42,6 +42,11 @@ C_SETTINGS := $(call remember,$(BUILD)/c.settings,$(CC) $(ALL_CFLAGS))
 CUDA_SETTINGS := $(call remember,$(BUILD)/cuda.settings,$(NVCC) $(NVCC_FLAGS))
 LINK_SETTINGS := $(call remember,$(BUILD)/link.settings,$(OBJECTS) $(LDFLAGS) $(FOUND_LIBS) $(LOCAL_LIBRARY_DIRS))
 
+# Ranks compare this at the start. Hosts that each build the same sources agree on it.
+SOURCE_SUM := $(firstword $(shell cat $(sort $(shell find $(LAYERS) -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')) | cksum))
+$(BUILD)/engine/main.c.o: FILE_CFLAGS := -DSOURCE_SUM='"$(SOURCE_SUM)"'
+$(BUILD)/engine/main.c.o: $(call remember,$(BUILD)/sources.settings,$(SOURCE_SUM))
+
 # Every object waits for its settings, so this is said before anything is compiled.
 ifdef MISSING
 .PHONY: libraries

@@ -7,17 +7,6 @@
 #include "base/alloc.h"
 #include "engine/cluster/transport.h"
 
-/* How many ranks the launcher says that it started, or 0 without one. */
-static long launched_ranks(void) {
-    static const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                                            "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        const char *value = getenv(variables[i]);
-        if (value) return strtol(value, NULL, 10);
-    }
-    return 0;
-}
-
 /* Only the simulator's CUDA library has this function. */
 static bool take_played_rank(Cluster *cluster) {
     typedef bool PlayedRank(int *rank, int *size, int *local_size);
@@ -36,18 +25,13 @@ static bool has_peers(const Cluster *cluster) {
     return cluster->size > 1 && !cluster->played;
 }
 
-bool cluster_join(Cluster *cluster, Error *err) {
-    long expected = launched_ranks();
-    *cluster = (Cluster){.size = 1, .local_size = 1, .nodes = 1, .launched = expected > 0};
-    cluster->node_of = NEW(int);
+bool cluster_join(Cluster *cluster, Launch launch, Error *err) {
+    *cluster = (Cluster){.size = 1, .local_size = 1, .nodes = 1, .node_of = NEW(int)};
+    cluster->launched = launch.launcher != LAUNCHER_NONE;
     gethostname(cluster->host, sizeof cluster->host - 1);
-    if (take_played_rank(cluster) || expected <= 1) return true;
-    if (!transport_start(cluster, err)) return false;
-    return cluster->size == expected ||
-           refuse(err,
-                  "the launcher started %ld copies, but MPI joined only %d: use the mpirun of the "
-                  "MPI that finetune was built with, or srun --mpi=pmix",
-                  expected, cluster->size);
+    if (take_played_rank(cluster) || launch.size == 1) return true;
+    return transport_start(cluster, launch, err) &&
+           (cluster->size == launch.size || launch_refuse(launch, err));
 }
 
 void cluster_leave(const Cluster *cluster) {
@@ -83,12 +67,35 @@ void cluster_broadcast_text(const Cluster *cluster, Buffer *text) {
     free(bytes);
 }
 
+void cluster_broadcast_json(const Cluster *cluster, Json **value) {
+    if (!has_peers(cluster)) return;
+    Buffer text = {0};
+    Error err;
+    buffer_puts(&text, json_compact(*value));
+    cluster_broadcast_text(cluster, &text);
+    if (cluster->rank != 0) {
+        json_object_put(*value);
+        if (!json_parse(text.data, text.length, value, &err)) fatal("%s", err.message);
+    }
+    buffer_free(&text);
+}
+
+static void repeat(void *all, const void *mine, size_t length, int times) {
+    for (int i = 0; i < times; i++) memcpy((char *)all + (size_t)i * length, mine, length);
+}
+
+void cluster_gather(const Cluster *cluster, void *all, const void *mine, size_t length) {
+    if (has_peers(cluster))
+        transport_gather(all, mine, length, AMONG_ALL);
+    else
+        repeat(all, mine, length, cluster->size);
+}
+
 void cluster_gather_local(const Cluster *cluster, void *all, const void *mine, size_t length) {
     if (has_peers(cluster))
-        transport_gather_local(all, mine, length);
+        transport_gather(all, mine, length, AMONG_LOCAL);
     else
-        for (int i = 0; i < cluster->local_size; i++)
-            memcpy((char *)all + i * length, mine, length);
+        repeat(all, mine, length, cluster->local_size);
 }
 
 void cluster_exchange(const Cluster *cluster, int to, const void *sent, size_t sent_length,

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "base/json.h"
+#include "engine/cluster/launcher.h"
 
 typedef struct {
     int rank, size;
@@ -14,7 +15,7 @@ typedef struct {
     char host[64];
 } Cluster;
 
-bool cluster_join(Cluster *cluster, Error *err);
+bool cluster_join(Cluster *cluster, Launch launch, Error *err);
 void cluster_leave(const Cluster *cluster);
 
 /* True if `ok` holds on every rank. Otherwise all get the first failing rank's error, so that one
@@ -23,7 +24,9 @@ bool cluster_agree(const Cluster *cluster, bool ok, Error *err);
 
 void cluster_broadcast(const Cluster *cluster, void *bytes, size_t length); /* from rank 0 */
 void cluster_broadcast_text(const Cluster *cluster, Buffer *text);
-/* `all` gets each local rank's `length` bytes, in order. */
+void cluster_broadcast_json(const Cluster *cluster, Json **value); /* replaces the others' */
+/* `all` gets each rank's `length` bytes, or each local rank's, in order. */
+void cluster_gather(const Cluster *cluster, void *all, const void *mine, size_t length);
 void cluster_gather_local(const Cluster *cluster, void *all, const void *mine, size_t length);
 /* Sends to one rank while receiving from another. A length may be 0; the other side's is then too.
  */

@@ -1,6 +1,9 @@
 #include "engine/cluster/transport.h"
 
+#include <unistd.h>
+
 #include "base/alloc.h"
+#include "base/watchdog.h"
 
 #ifdef HAVE_MPI
 
@@ -11,29 +14,58 @@ static const int64_t piece_bytes = 16 * MIB;
 
 static MPI_Comm host_ranks;
 
-static void abort_job(void) {
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILED);
+static atomic_bool running;
+
+void transport_abort(void) {
+    if (running) MPI_Abort(MPI_COMM_WORLD, EXIT_FAILED);
+    _exit(EXIT_FAILED);
+}
+
+#ifdef OPEN_MPI
+/* Some sites build Open MPI 4 with Slurm's PMI libraries, which adds these components. */
+static bool speaks_slurm_pmi(void) {
+    int provided, index;
+    if (MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided) != MPI_SUCCESS) return false;
+    bool found = MPI_T_cvar_get_index("pmix_s2_major_version", &index) == MPI_SUCCESS ||
+                 MPI_T_cvar_get_index("pmix_s1_major_version", &index) == MPI_SUCCESS;
+    if (!found) MPI_T_finalize(); /* MPI_Init must not follow it */
+    return found;
+}
+#endif
+
+/* Where it cannot, MPI_Init may abort with a page that names no cure. */
+static bool may_join(Launcher launcher) {
+#ifdef OPEN_MPI
+    if (launcher == LAUNCHER_HYDRA) return false;
+    if (launcher == LAUNCHER_SRUN) return speaks_slurm_pmi();
+    /* Should it start alone after all, it then needs no ssh to get as far as our refusal. */
+    if (launcher == LAUNCHER_OTHER_PMI) setenv("OMPI_MCA_ess_singleton_isolated", "1", false);
+#endif
+    return launcher != LAUNCHER_TORCH;
 }
 
 static void number_hosts(Cluster *cluster) {
     int first = cluster->rank,
         *node_of = xrealloc(cluster->node_of, sizeof(int) * (size_t)cluster->size);
-    MPI_Bcast(&first, 1, MPI_INT, 0, host_ranks);
-    MPI_Allgather(&first, 1, MPI_INT, node_of, 1, MPI_INT, MPI_COMM_WORLD);
+    WAITING(WAIT_PEERS, MPI_Bcast(&first, 1, MPI_INT, 0, host_ranks));
+    WAITING(WAIT_PEERS, MPI_Allgather(&first, 1, MPI_INT, node_of, 1, MPI_INT, MPI_COMM_WORLD));
     cluster->nodes = 0;
     for (int rank = 0; rank < cluster->size; rank++)
         node_of[rank] = node_of[rank] == rank ? cluster->nodes++ : node_of[node_of[rank]];
     cluster->node_of = node_of;
 }
 
-bool transport_start(Cluster *cluster, Error *err) {
-    int provided;
-    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
-        return fail(err, "MPI did not start");
-    fatal_set_hook(abort_job);
+bool transport_start(Cluster *cluster, Launch launch, Error *err) {
+    if (!may_join(launch.launcher)) return launch_refuse(launch, err);
+    int provided, status;
+    WAITING(WAIT_PEERS, status = MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided));
+    if (status != MPI_SUCCESS) return fail(err, "MPI did not start");
+    running = true;
+    fatal_set_hook(transport_abort);
     MPI_Comm_rank(MPI_COMM_WORLD, &cluster->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &cluster->size);
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host_ranks);
+    WAITING(WAIT_PEERS, MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
+                                            &host_ranks));
     MPI_Comm_rank(host_ranks, &cluster->local_rank);
     MPI_Comm_size(host_ranks, &cluster->local_size);
     number_hosts(cluster);
@@ -41,32 +73,34 @@ bool transport_start(Cluster *cluster, Error *err) {
 }
 
 void transport_stop(void) {
-    int started;
-    MPI_Initialized(&started);
-    if (!started) return;
+    if (!running) return;
     /* The launcher kills all ranks when one exits with an error, so rank 0 must speak first. */
-    MPI_Barrier(MPI_COMM_WORLD);
-    fatal_set_hook(NULL);
+    WAITING(WAIT_PEERS, MPI_Barrier(MPI_COMM_WORLD));
+    running = false;
     MPI_Comm_free(&host_ranks);
-    MPI_Finalize();
+    WAITING(WAIT_PEERS, MPI_Finalize());
 }
 
 void transport_broadcast(void *bytes, size_t length, int root) {
     for (int64_t done = 0; done < (int64_t)length; done += piece_bytes)
-        MPI_Bcast((char *)bytes + done, (int)min_i64((int64_t)length - done, piece_bytes), MPI_BYTE,
-                  root, MPI_COMM_WORLD);
+        WAITING(WAIT_PEERS,
+                MPI_Bcast((char *)bytes + done, (int)min_i64((int64_t)length - done, piece_bytes),
+                          MPI_BYTE, root, MPI_COMM_WORLD));
 }
 
-void transport_gather_local(void *all, const void *mine, size_t length) {
-    MPI_Allgather(mine, (int)length, MPI_BYTE, all, (int)length, MPI_BYTE, host_ranks);
+void transport_gather(void *all, const void *mine, size_t length, Among among) {
+    WAITING(WAIT_PEERS, MPI_Allgather(mine, (int)length, MPI_BYTE, all, (int)length, MPI_BYTE,
+                                      among == AMONG_ALL ? MPI_COMM_WORLD : host_ranks));
 }
 
 void transport_exchange(int to, const void *sent, size_t sent_length, int from, void *received,
                         size_t received_length) {
     assert(sent_length <= INT32_MAX && received_length <= INT32_MAX);
-    MPI_Sendrecv(sent, (int)sent_length, MPI_BYTE, sent_length ? to : MPI_PROC_NULL, 0, received,
-                 (int)received_length, MPI_BYTE, received_length ? from : MPI_PROC_NULL, 0,
-                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    WAITING(WAIT_PEERS,
+            MPI_Sendrecv(sent, (int)sent_length, MPI_BYTE, sent_length ? to : MPI_PROC_NULL, 0,
+                         received, (int)received_length, MPI_BYTE,
+                         received_length ? from : MPI_PROC_NULL, 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE));
 }
 
 void transport_reduce(void *values, int64_t count, Reduction reduction) {
@@ -75,17 +109,24 @@ void transport_reduce(void *values, int64_t count, Reduction reduction) {
     int size;
     MPI_Type_size(types[reduction], &size);
     for (int64_t done = 0, piece = piece_bytes / size; done < count; done += piece)
-        MPI_Allreduce(MPI_IN_PLACE, (char *)values + done * size, (int)min_i64(count - done, piece),
-                      types[reduction], reduction == LEAST_INTEGERS ? MPI_MIN : MPI_SUM,
-                      MPI_COMM_WORLD);
+        WAITING(WAIT_PEERS,
+                MPI_Allreduce(MPI_IN_PLACE, (char *)values + done * size,
+                              (int)min_i64(count - done, piece), types[reduction],
+                              reduction == LEAST_INTEGERS ? MPI_MIN : MPI_SUM, MPI_COMM_WORLD));
 }
 
 #else /* Without MPI no job has a second rank, so nothing is ever sent. */
 
-bool transport_start(Cluster *cluster, Error *err) {
+bool transport_start(Cluster *cluster, Launch launch, Error *err) {
     (void)cluster;
-    return refuse(err, "this build has no MPI, so it cannot run on several ranks: install OpenMPI "
-                       "(make deps) and run make again");
+    return refuse(err,
+                  "this build has no MPI, so %d copies of it cannot join into one job: install "
+                  "OpenMPI (make deps) and run make again",
+                  launch.size);
+}
+
+void transport_abort(void) {
+    _exit(EXIT_FAILED);
 }
 
 void transport_stop(void) {}
@@ -94,8 +135,8 @@ void transport_broadcast(void *bytes, size_t length, int root) {
     (void)bytes, (void)length, (void)root;
 }
 
-void transport_gather_local(void *all, const void *mine, size_t length) {
-    (void)all, (void)mine, (void)length;
+void transport_gather(void *all, const void *mine, size_t length, Among among) {
+    (void)all, (void)mine, (void)length, (void)among;
 }
 
 void transport_exchange(int to, const void *sent, size_t sent_length, int from, void *received,

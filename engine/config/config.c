@@ -145,14 +145,25 @@ static void fill_field(void *field, const Option *option, Json *value) {
     }
 }
 
-static bool apply_file(Config *config, const char *path, Buffer *ignored, Error *err) {
-    Json *file = json_read_object(path, err);
-    bool ok = file && (apply(config, file, false, ignored, err) || error_at(err, "%s", path));
-    json_object_put(file);
+bool config_read_file(Json **file, int count, char *const *args, Error *err) {
+    const char *path;
+    Json *flags = flags_parse(count, args, &path, err);
+    *file = flags && path ? json_read_object(path, err) : NULL;
+    bool ok = flags && (!path || *file);
+    json_object_put(flags);
     return ok;
 }
 
 bool config_parse(Config *config, int count, char *const *args, Error *err) {
+    Json *file;
+    *config = (Config){0};
+    bool ok = config_read_file(&file, count, args, err) &&
+              config_parse_over(config, file, count, args, err);
+    json_object_put(file);
+    return ok;
+}
+
+bool config_parse_over(Config *config, Json *file, int count, char *const *args, Error *err) {
     *config = (Config){.values = json_object_new_object(), .given = json_object_new_object()};
     for (const Option *option = options; option < options + option_count; option++)
         if (option->name && !set_option(config, option, NULL, err)) return false;
@@ -160,7 +171,9 @@ bool config_parse(Config *config, int count, char *const *args, Error *err) {
     const char *path;
     Buffer ignored = {0};
     Json *flags = flags_parse(count, args, &path, err);
-    bool ok = flags && (!path || apply_file(config, path, &ignored, err)) &&
+    bool ok = flags &&
+              (!file || apply(config, file, false, &ignored, err) ||
+               error_at(err, "%s", path ? path : "the config")) &&
               apply(config, flags, true, &ignored, err);
     if (ok && ignored.length) log_note("Ignored, as they change nothing here: %s", ignored.data);
     buffer_free(&ignored);

@@ -54,6 +54,7 @@ typedef struct {
     int kernels;    /* a KernelSource */
     const char *cpu_isa;
     int64_t num_gpus, num_threads;
+    double stall_timeout;
 
     Json *prompt;
     const char *system_prompt;
@@ -67,6 +68,9 @@ typedef struct {
 
 /* `args` is an optional CONFIG.json and the flags. Notes about ignored keys are logged. */
 bool config_parse(Config *config, int count, char *const *args, Error *err);
+/* Its halves, for ranks that get the file from another. `file` is NULL when none is named. */
+bool config_read_file(Json **file, int count, char *const *args, Error *err);
+bool config_parse_over(Config *config, Json *file, int count, char *const *args, Error *err);
 void config_free(Config *config);
 
 bool config_is_given(const Config *config, const char *name);

@@ -110,6 +110,9 @@ const Option options[] = {
      .least = 1, .most = 1 << 20},
     {OPTION(num_threads, INTEGER, NULL, "For each rank; else its share of the job's CPUs."),
      .least = 1, .most = 4096},
+    {OPTION(stall_timeout, NUMBER, "600",
+            "Seconds after which a dead or stalled rank ends the job; 0 for never."),
+     .alias = "ddp_timeout"},
     {OPTION(cpu_isa, TEXT, NULL, "amx, avx512bf16, avx512, avx2 or plain; else the best.")},
 
     {HEADING("Generation")},

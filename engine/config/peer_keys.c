@@ -19,7 +19,6 @@ const PeerKey peer_keys[] = {
     {HARMLESS("ddp_backend")},
     {HARMLESS("ddp_bucket_cap_mb")},
     {HARMLESS("ddp_find_unused_parameters")},
-    {HARMLESS("ddp_timeout")},
     {HARMLESS("deterministic")},
     {HARMLESS("disable_tqdm")},
     {HARMLESS("eval_accumulation_steps")},

@@ -5,10 +5,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/watchdog.h"
 
 enum { MICRO_BATCHES_A_ROUND = 8 }; /* a rank's fp32 sums are moved to doubles after each round */
 
 void evaluate(Job *job, Json *results) {
+    watchdog_phase("evaluating");
     const Cluster *cluster = job->cluster;
     const DatasetStats *stats = dataset_stats(job->validation);
     int64_t round_tokens = job->layout.tokens * MICRO_BATCHES_A_ROUND * cluster->size;

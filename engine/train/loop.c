@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/watchdog.h"
 #include "engine/train/evaluate.h"
 #include "engine/train/run.h"
 
@@ -54,6 +55,7 @@ static void step(Loop *loop) {
     const Job *job = &run->job;
     const Config *config = job->config;
     Progress *at = &run->progress;
+    watchdog_phase("in step %" PRId64, at->step + 1);
     double started = clock_seconds();
     loop->learning_rate = schedule_rate(&run->schedule, at->step);
     AdamSettings adam = {loop->learning_rate,  config->adam_beta1,   config->adam_beta2,

@@ -1,6 +1,7 @@
 /* What a run writes: checkpoints on the way, and the final model with its results. */
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/watchdog.h"
 #include "engine/save/checkpoint.h"
 #include "engine/train/run.h"
 
@@ -37,6 +38,7 @@ static bool write_checkpoint(Run *run, Error *err) {
 }
 
 bool run_save_checkpoint(Run *run, Error *err) {
+    watchdog_phase("saving a checkpoint");
     const Cluster *cluster = run->job.cluster;
     return cluster_agree(cluster, cluster->rank != 0 || write_checkpoint(run, err), err);
 }
@@ -58,6 +60,7 @@ static Json *training_results(const Run *run) {
 
 /* The model is written before it is evaluated, so that a job that runs out of time has it. */
 bool run_finish(Run *run, Error *err) {
+    watchdog_phase("saving the model");
     Job *job = &run->job;
     const Config *config = job->config;
     bool writes = job->cluster->rank == 0;

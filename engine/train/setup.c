@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/watchdog.h"
 #include "engine/save/checkpoint.h"
 #include "engine/train/run.h"
 
@@ -68,21 +69,10 @@ static Json *describe_run(const Run *run, time_t started) {
     return identity;
 }
 
-static void broadcast_json(const Cluster *cluster, Json **value) {
-    Buffer text = {0};
-    Error err;
-    buffer_puts(&text, json_compact(*value));
-    cluster_broadcast_text(cluster, &text);
-    if (cluster->rank != 0) {
-        json_object_put(*value);
-        if (!json_parse(text.data, text.length, value, &err)) fatal("%s", err.message);
-    }
-    buffer_free(&text);
-}
-
 static bool choose_start(Run *run, Error *err) {
     const Job *job = &run->job;
     const Cluster *cluster = job->cluster;
+    watchdog_phase("checking output_dir");
     uint64_t settings = hash_text(json_compact(job->config->values), 0);
     if (!cluster_check_same(cluster, settings, "the config", err)) return false;
     bool ok =
@@ -90,8 +80,8 @@ static bool choose_start(Run *run, Error *err) {
                                output_choose_start(&run->start, job->config, run->identity, err));
     if (!cluster_agree(cluster, ok, err)) return false;
     cluster_broadcast(cluster, &run->start.kind, sizeof run->start.kind);
-    broadcast_json(cluster, &run->start.manifest);
-    broadcast_json(cluster, &run->identity);
+    cluster_broadcast_json(cluster, &run->start.manifest);
+    cluster_broadcast_json(cluster, &run->identity);
     return run->start.kind != START_RESUMED ||
            progress_from_json(&run->progress, json_get(run->start.manifest, "progress"), err);
 }
@@ -125,6 +115,7 @@ static Layout wanted_layout(const Job *job) {
 static bool load_state(Run *run, Error *err) {
     Job *job = &run->job;
     if (run->start.kind == START_FRESH) return job_load_base_weights(job, err);
+    watchdog_phase("reading the checkpoint");
     log_note("Resuming from %s", run->start.dir);
     store_set_updates(engine_store(job->engine), run->progress.updates);
     return checkpoint_restore(engine_store(job->engine), job->cluster, run->start.dir,
@@ -134,6 +125,7 @@ static bool load_state(Run *run, Error *err) {
 /* Last, so that a run which is refused leaves the folder as it found it. */
 static bool claim_output(Run *run, Error *err) {
     const Job *job = &run->job;
+    watchdog_phase("preparing output_dir");
     bool writes = job->cluster->rank == 0;
     bool ok = (!writes || output_prepare(job->config, run->start.kind, err)) &&
               metrics_open(&run->metrics, job->config, writes,
