@@ -30,10 +30,14 @@ CUDA_SOURCES := $(shell find kernels -name '*.cu')
 else
 C_SOURCES := $(filter-out kernels/cuda/%,$(C_SOURCES))
 endif
+C_SOURCES := $(filter-out data/video/$(if $(HAVE_VIDEO),no_ffmpeg.c,ffmpeg/%) \
+                          data/image/$(if $(HAVE_IMAGES),no_codecs.c,codecs/%),$(C_SOURCES))
 OBJECTS := $(patsubst %,$(BUILD)/%.o,$(CUDA_SOURCES) $(C_SOURCES))
 LIBRARY := $(BUILD)/libfinetune.a
 
 include kernels/cpu/flags.mk
+# Loops over pixels are left to the compiler's vectoriser, and must round alike everywhere.
+$(BUILD)/data/image/%.c.o: FILE_CFLAGS := -O3 -fno-trapping-math -ffp-contract=off
 
 # $(call remember,FILE,TEXT) touches FILE only when TEXT is new, so a changed flag or a newly
 # installed library rebuilds what it affects.

@@ -1,5 +1,5 @@
-# Asks scripts/find-libraries on every run, so that a new library is noticed. It sets HAVE_CUDA,
-# HAVE_NCCL, HAVE_MPI and HAVE_GPU, the flags of CUDA, MPI, PACKAGE and TEST, and MISSING.
+# Asks scripts/find-libraries on every run, so that a new library is noticed. It sets HAVE_X for
+# each feature, HAVE_GPU, the flags of CUDA, MPI, PACKAGE and TEST, and MISSING.
 
 define newline
 
@@ -7,8 +7,8 @@ define newline
 endef
 
 # Variables from the command line do not reach $(shell) by themselves.
-HINTS := CC CXX CUDA MPI BROTLI CUDA_HOME NCCL_HOME CUDNN_PATH CUDNN_ROOT_DIR MPI_HOME \
-         PKG_CONFIG_PATH
+HINTS := CC CXX CUDA MPI VIDEO IMAGES BROTLI CUDA_HOME NCCL_HOME CUDNN_PATH CUDNN_ROOT_DIR \
+         MPI_HOME PKG_CONFIG_PATH
 WITH_HINTS := $(foreach hint,$(HINTS),$(hint)='$($(hint))')
 FIND_LIBRARIES := $(WITH_HINTS) scripts/find-libraries
 INSTALL := $(WITH_HINTS) scripts/deps

@@ -19,6 +19,8 @@ libxxhash       build   pc:0.8  libxxhash-dev               xxhash              
 zlib            build   pc:1.2.9 zlib1g-dev                 zlib                zlib-devel
 libzstd         build   pc:1.3  libzstd-dev                 zstd                libzstd-devel
 brotli          feature all:libbrotlidec:1 libbrotli-dev    brotli              brotli-devel
+images          feature all:libpng:1.6.22,libjpeg:1.5 libpng-dev,libjpeg-dev libpng,libjpeg-turbo libpng-devel,libjpeg-turbo-devel
+video           feature all:libavformat:58,libavcodec:58,libswscale:5,libavutil:56 libavformat-dev,libavcodec-dev,libswscale-dev ffmpeg ffmpeg-free-devel
 mpi             feature own     libopenmpi-dev,openmpi-bin  openmpi             openmpi-devel
 cuda            feature own     -  cuda-nvcc-impl,cuda-cudart-dev,libcublas-dev cuda-toolkit
 nccl            feature own     -                           nccl                libnccl-devel

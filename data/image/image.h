@@ -22,6 +22,7 @@ static inline uint8_t *image_row(const Image *image, int y) {
     return image->pixels + (size_t)y * (size_t)image->width * 3;
 }
 
+bool image_check_size(int64_t width, int64_t height, Error *err); /* the error names no place */
 void image_set_size(Image *image, int width, int height); /* the pixels are then undefined */
 void image_copy(Image *out, const Image *in);
 void image_free(Image *image);

@@ -2,15 +2,7 @@
  * last resize to whole tokens. */
 #pragma once
 
-#include "data/image/image.h"
-
-typedef enum {
-    JITTER_BRIGHTNESS,
-    JITTER_CONTRAST,
-    JITTER_SATURATION,
-    JITTER_HUE,
-    JITTER_KINDS
-} JitterKind;
+#include "data/image/jitter.h"
 
 typedef struct {
     bool letterbox;              /* pads to a square with black */
@@ -29,7 +21,7 @@ typedef struct {
     int jitter_count;
     struct {
         JitterKind kind;
-        double amount; /* a factor, or for hue a part of a turn */
+        double amount;
     } jitters[JITTER_KINDS];
 } ImageDraw;
 

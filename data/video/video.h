@@ -4,7 +4,7 @@
 
 #include "data/image/image.h"
 
-/* A file's table of frames: about 40 bytes each, and no open descriptor. Opening reads the table
+/* A file's table of frames: about 50 bytes each, and no open descriptor. Opening reads the table
  * and no pictures. It never changes, so threads may share it. */
 typedef struct Video Video;
 

@@ -39,7 +39,7 @@ pkg_config_files() {
 
 required_libraries() {
     pkg_config_files "$1" json-c lib{pcre2-8,utf8proc,curl,crypto,xxhash,zstd} zlib cmocka
-    pkg_config_files "$1" libbrotlidec
+    pkg_config_files "$1" lib{brotlidec,png,jpeg,avformat,avcodec,swscale,avutil}
 }
 
 # toolkit ROOT VERSION [INCLUDE_FOLDER LIBRARY_FOLDER SUFFIX]

@@ -39,6 +39,22 @@ test_an_old_or_partial_toolkit_is_named() {
     expect "CUDA_HOME is $machine/old, but nothing there was used"
 }
 
+test_a_feature_is_used_only_with_all_its_libraries() {
+    required_libraries "$machine/usr"
+    variables
+    expect "-DHAVE_IMAGES -DHAVE_VIDEO"
+    variables IMAGES=no
+    expect_no -lpng
+    rm "$machine/usr/lib/pkgconfig/libswscale.pc"
+    variables
+    expect_no HAVE_VIDEO
+    expect_no -lavcodec
+    expect_no MISSING
+    report VIDEO=yes
+    expect "Video  not found"
+    expect "Cannot build without: video."
+}
+
 test_condas_layout() {
     toolkit "$machine/env" 12.4 targets/x86_64-linux/{include,lib}
     mkdir "$machine/env/conda-meta"

@@ -1,9 +1,9 @@
 /* Parquet files that pyarrow wrote, against what it reads back: make_parquet_fixtures.py. */
-#include <stdio.h>
 
 #include "base/random.h"
 #include "data/parquet/codecs.h"
 #include "tests/support/support.h"
+#include "tests/unit/damage.h"
 #include "tests/unit/parquet_json.h"
 
 #define FOLDER "tests/fixtures/parquet"
@@ -135,11 +135,9 @@ static void what_cannot_be_read_is_named(void **state) {
 
 /* Reads every column, and walks what it gets. The error is the last one. */
 static bool reads_whole(const void *bytes, size_t length) {
-    static const char *path;
-    if (!path) path = format("%s/damaged.parquet", scratch_dir());
-    FILE *stream = fopen(path, "wb");
-    assert_int_equal(fwrite(bytes, 1, length, stream), length);
-    fclose(stream);
+    static const char *dir, *path;
+    if (!dir) path = format("%s/damaged.parquet", dir = scratch_dir());
+    overwrite(dir, "damaged.parquet", bytes, length);
     ParquetFile *file = parquet_open(path, &err);
     ParquetValues values = {0};
     bool ok = file;
