@@ -164,13 +164,13 @@ static void exp_is_within_two_ulp(void **state) {
     enum { COUNT = 100000 };
     Device *dev = open_level(state, 1);
     Tensor logits = filled(DTYPE_F32, 1, COUNT, 0);
-    float *values = logits.data, lowest = -87, step = (-30 - lowest) / COUNT;
-    for (int i = 1; i < COUNT; i++) values[i] = lowest + (float)i * step;
+    float *values = logits.data, *inputs = filled(DTYPE_F32, 1, COUNT, 0).data;
+    for (int i = 1; i < COUNT; i++) values[i] = inputs[i] = -87 + 57 * (float)i / COUNT;
     int32_t target = 0;
     cross_entropy(dev, filled(DTYPE_F32, 1, SCORE_COUNT, 0), logits,
                   tensor_view(&target, DTYPE_I32, 1, 1), 1);
     for (int i = 1; i < COUNT; i++) {
-        double want = exp((double)(lowest + (float)i * step));
+        double want = exp((double)inputs[i]);
         if (!(fabs(values[i] - want) <= 2 * FLT_EPSILON * want))
             fail_test("exp gave %.9g, not %.9g", values[i], want);
     }
