@@ -27,6 +27,7 @@ INLINE Ints nearest_codes(Dynamic8 map, Vec x) {
 
 /* Gives the scale. */
 INLINE float encode_moments(Dynamic8 map, uint8_t *codes, Row values) {
+    assert(values.count > 0 && values.count <= MOMENT_BLOCK);
     Vec low = {0}, high = {0};
     for (int64_t i = 0; i < values.count; i += LANES) {
         low = vec_min(row_load(values, i), low);
