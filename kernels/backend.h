@@ -22,6 +22,13 @@ typedef struct {
     void *(*native_stream)(Device *, Stream);
 } Runtime;
 
+/* pixel_unshuffle if it merges, and otherwise pixel_shuffle. */
+typedef struct {
+    Tensor coarse, fine;
+    int across; /* of the fine grid */
+    bool merges;
+} PixelShuffle;
+
 typedef struct {
     void (*matmul)(Device *, const Matmul *);
     void (*column_sum)(Device *, Tensor sums, Tensor x);
@@ -40,6 +47,13 @@ typedef struct {
     void (*swiglu)(Device *, Tensor out, Tensor gate_up);
     void (*swiglu_backward)(Device *, Tensor dgate_up, Tensor dout, Tensor gate_up);
     void (*cross_entropy)(Device *, Tensor scores, Tensor logits, Tensor targets, float grad_scale);
+    /* Backward when there is a dout, and out is then dx. */
+    void (*activate)(Device *, const Activation *, Tensor out, Tensor dout, Tensor x);
+    void (*layernorm)(Device *, const LayerNorm *);
+    void (*layernorm_backward)(Device *, const LayerNorm *, const LayerNormGrad *);
+    void (*image_patches)(Device *, const Patches *, Tensor out, Tensor pixels);
+    void (*shuffle_pixels)(Device *, const PixelShuffle *);
+    void (*squared_error)(Device *, const SquaredError *);
     void (*sum_squares)(Device *, double *total, Tensor x);
     void (*adamw_prepare)(Device *, AdamState *, const AdamSettings *);
     void (*adamw)(Device *, const AdamTensors *, const AdamState *, const AdamSettings *);
@@ -69,5 +83,25 @@ bool cuda_count_gpus(int *count, Error *err);
 HOST_DEVICE int64_t matmul_depth(const Matmul *op) {
     return op->layout == MATMUL_TN ? op->a.rows : op->a.cols;
 }
+
+HOST_DEVICE Tensor layernorm_input(const LayerNorm *op) {
+    return op->branch.data ? op->sum : op->x;
+}
+
+/* How many rows share a row of the weight. */
+HOST_DEVICE int64_t layernorm_group_rows(const LayerNorm *op) {
+    return op->modulated ? op->x.rows / op->weight.rows : op->x.rows;
+}
+
+/* The patch in corner 2a + b of a merged token. */
+HOST_DEVICE int64_t shuffle_fine_row(const PixelShuffle *op, int64_t token, int corner) {
+    int64_t half = op->across / 2;
+    return (token / half * 2 + corner / 2) * op->across + token % half * 2 + corner % 2;
+}
+
+/* GELU's tanh form is x sigmoid(GELU_LINEAR x + GELU_CUBIC x^3). */
+#define NORMAL_PEAK 0.3989422804014327 /* 1 / sqrt(2 pi) */
+#define GELU_LINEAR (4 * NORMAL_PEAK)
+#define GELU_CUBIC (0.044715 * GELU_LINEAR)
 
 C_LINKAGE_END

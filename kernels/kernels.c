@@ -76,6 +76,23 @@ void column_sum(Device *dev, Tensor sums, Tensor x) {
     RUN(dev, x.rows, column_sum, sums, x);
 }
 
+/* A group is one long row, and the table is a row with a stride of 0. */
+static Tensor groups_as_rows(Tensor x, Tensor table) {
+    assert(tensor_is_dense(x) && tensor_is_dense(table) && x.cols == table.cols);
+    assert(table.rows > 0 && x.rows % table.rows == 0);
+    return tensor_carve(x, 0, x.rows / table.rows, tensor_count(table));
+}
+
+void add_to_groups(Device *dev, Tensor x, Tensor table) {
+    Tensor groups = groups_as_rows(x, table);
+    convert(dev, groups, (Tensor){table.data, table.dtype, groups.rows, groups.cols, 0}, 1,
+            ACCUMULATE);
+}
+
+void sum_groups(Device *dev, Tensor sums, Tensor x) {
+    column_sum(dev, tensor_carve(sums, 0, 1, tensor_count(sums)), groups_as_rows(x, sums));
+}
+
 void gather_rows(Device *dev, Tensor out, Tensor table, Tensor index) {
     assert(is_computable(out) && is(table, out.dtype, table.rows, out.cols));
     assert(is(index, DTYPE_I32, 1, out.rows));
@@ -94,10 +111,27 @@ void convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode) {
     RUN_ON_ANY_STREAM(dev, tensor_count(x), convert, out, x, scale, mode);
 }
 
-void dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode) {
-    assert(is_computable(x) && is_like(out, x) && is(op->keys, DTYPE_U64, 1, x.rows));
+static void check_dropout(const Dropout *op, Tensor x) {
     assert(op->probability >= 0 && op->probability < 1);
+    assert(op->probability == 0 || is(op->keys, DTYPE_U64, 1, x.rows));
+}
+
+void dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode) {
+    assert(is_computable(x) && is_like(out, x));
+    check_dropout(op, x);
     RUN_ON_ANY_STREAM(dev, tensor_count(x), dropout, op, out, x, mode);
+}
+
+void activate(Device *dev, const Activation *op, Tensor out, Tensor x) {
+    assert(op->kind < ACTIVATION_KINDS && is_computable(x) && is_like(out, x));
+    check_dropout(&op->dropout, x);
+    RUN_ON_ANY_STREAM(dev, tensor_count(x), activate, op, out, (Tensor){0}, x);
+}
+
+void activate_backward(Device *dev, const Activation *op, Tensor dx, Tensor dout, Tensor x) {
+    assert(op->kind < ACTIVATION_KINDS && is_computable(x) && is_like(dx, x) && is_like(dout, x));
+    check_dropout(&op->dropout, x);
+    RUN_ON_ANY_STREAM(dev, tensor_count(x), activate, op, dx, dout, x);
 }
 
 void nf4_dequantize(Device *dev, Tensor out, Nf4 w, int64_t first_row) {
@@ -122,6 +156,56 @@ void rmsnorm_backward(Device *dev, const RmsNormGrad *op) {
     assert(is(op->weight, x.dtype, 1, x.cols) && is_optional(op->dweight, DTYPE_F32, 1, x.cols));
     assert(is(op->rstd, DTYPE_F32, 1, x.rows));
     RUN(dev, x.rows, rmsnorm_backward, op);
+}
+
+static void check_layernorm(const LayerNorm *op) {
+    Tensor x = op->x, weight = op->weight;
+    assert(is_computable(x) && x.cols <= LAYERNORM_MAX_WIDTH);
+    assert(is_dense(op->stats, DTYPE_F32, x.rows, NORM_STATS));
+    assert(!op->branch.data || (is_like(op->branch, x) && is_like(op->sum, x)));
+    assert(is_optional(weight, x.dtype, op->modulated ? weight.rows : 1, x.cols));
+    assert(weight.data ? is_like(op->bias, weight) : !op->bias.data && !op->modulated);
+    assert(!op->modulated ||
+           (x.rows == 0 ? weight.rows == 0 : weight.rows > 0 && x.rows % weight.rows == 0));
+}
+
+void layernorm(Device *dev, const LayerNorm *op) {
+    check_layernorm(op);
+    assert(is_like(op->out, op->x));
+    RUN(dev, op->x.rows, layernorm, op);
+}
+
+void layernorm_backward(Device *dev, const LayerNorm *op, const LayerNormGrad *grad) {
+    Tensor x = op->x, dweight = grad->dweight;
+    check_layernorm(op);
+    assert(is_like(grad->dx, x) && is_like(grad->dout, x));
+    assert(is_optional(grad->dresidual, x.dtype, x.rows, x.cols));
+    assert(is_optional(dweight, op->modulated ? x.dtype : DTYPE_F32, op->weight.rows, x.cols));
+    assert(dweight.data ? op->weight.data && is_like(grad->dbias, dweight) : !grad->dbias.data);
+    RUN(dev, x.rows, layernorm_backward, op, grad);
+}
+
+void image_patches(Device *dev, const Patches *op, Tensor out, Tensor pixels) {
+    int64_t run = (int64_t)op->size * IMAGE_CHANNELS;
+    assert(pixels.dtype == DTYPE_U8 && pixels.rows % op->size == 0 && pixels.cols % run == 0);
+    assert(is_computable(out) && out.cols == op->size * run);
+    assert(tensor_count(out) == tensor_count(pixels));
+    RUN(dev, out.rows, image_patches, op, out, pixels);
+}
+
+static void shuffle_pixels(Device *dev, const PixelShuffle *op) {
+    Tensor fine = op->fine;
+    assert(op->across > 0 && op->across % 2 == 0 && fine.rows % (2 * (int64_t)op->across) == 0);
+    assert(is_computable(fine) && is(op->coarse, fine.dtype, fine.rows / 4, 4 * fine.cols));
+    RUN(dev, fine.rows, shuffle_pixels, op);
+}
+
+void pixel_unshuffle(Device *dev, Tensor out, Tensor patches, int across) {
+    shuffle_pixels(dev, &(PixelShuffle){out, patches, across, true});
+}
+
+void pixel_shuffle(Device *dev, Tensor patches, Tensor merged, int across) {
+    shuffle_pixels(dev, &(PixelShuffle){merged, patches, across, false});
 }
 
 static void check_rope(const Rope *op, Tensor x) {
@@ -191,6 +275,14 @@ void cross_entropy(Device *dev, Tensor scores, Tensor logits, Tensor targets, fl
     assert(is_computable(logits) && is_dense(scores, DTYPE_F32, logits.rows, SCORE_COUNT));
     assert(is(targets, DTYPE_I32, 1, logits.rows));
     RUN(dev, logits.rows, cross_entropy, scores, logits, targets, grad_scale);
+}
+
+void squared_error(Device *dev, const SquaredError *op) {
+    Tensor p = op->predictions;
+    assert(is_computable(p) && is_dense(op->scores, DTYPE_F32, p.rows, SCORE_COUNT));
+    assert(is(op->targets, DTYPE_F32, p.rows, p.cols) &&
+           is_optional(op->mask, DTYPE_F32, p.rows, p.cols));
+    RUN(dev, p.rows, squared_error, op);
 }
 
 void sum_squares(Device *dev, double *total, Tensor x) {

@@ -51,6 +51,11 @@ bool matmul_adopt_choices(Device *dev, const char *choices);
 /* sums (1, C) F32 += the sum of x's rows */
 void column_sum(Device *dev, Tensor sums, Tensor x);
 
+/* For dense x (N, C) in groups of R rows: each group += table (R, C), which is F32 or BF16. */
+void add_to_groups(Device *dev, Tensor x, Tensor table);
+/* Its gradient: sums, dense (R, C) F32, += each group of x. */
+void sum_groups(Device *dev, Tensor sums, Tensor x);
+
 /* ---- Rows by index. Indices are dense (1, N) I32. ---- */
 
 /* out[i] = table[index[i]] */
@@ -67,7 +72,7 @@ void convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode);
 
 typedef struct {
     float probability; /* below 1 */
-    Tensor keys;       /* dense (1, N) U64: one for each row */
+    Tensor keys;       /* dense (1, N) U64, one for each row; unread if the probability is 0 */
     uint32_t site;     /* tells apart the uses of the same keys */
 } Dropout;
 
@@ -78,6 +83,25 @@ HOST_DEVICE uint64_t dropout_row_key(const Dropout *op, int64_t row) {
 
 /* Zeroes some of x (N, C) and scales up the rest; out may be x. It is its own backward. */
 void dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode);
+
+typedef enum {
+    ACTIVATION_RELU,
+    ACTIVATION_SILU,
+    ACTIVATION_GELU, /* the exact one, through erf */
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_TANH,
+    ACTIVATION_KINDS,
+} ActivationKind;
+
+typedef struct {
+    ActivationKind kind;
+    Dropout dropout; /* of the result; zeros for none */
+} Activation;
+
+/* out (N, C) may be x. */
+void activate(Device *dev, const Activation *op, Tensor out, Tensor x);
+/* dx may be dout or x. For ReLU, the forward's out serves as x too. */
+void activate_backward(Device *dev, const Activation *op, Tensor dx, Tensor dout, Tensor x);
 
 /* out, dense F32 or BF16, gets its number of w's rows from first_row on. */
 void nf4_dequantize(Device *dev, Tensor out, Nf4 w, int64_t first_row);
@@ -104,6 +128,57 @@ typedef struct {
 
 void rmsnorm(Device *dev, const RmsNorm *op);
 void rmsnorm_backward(Device *dev, const RmsNormGrad *op);
+
+/* ---- LayerNorm ---- */
+
+enum { NORM_MEAN, NORM_RSTD, NORM_STATS };
+enum { LAYERNORM_MAX_WIDTH = 1 << 19 };
+
+/* out = (x - mean) * rstd * weight + bias, with a branch as in RmsNorm.
+ *
+ * If `modulated`, the rows are S sequences of equal length, each with its own row of weight and
+ * bias, and 1 is added to the weight. They are then activations: adaptive LayerNorm's scale and
+ * shift. */
+typedef struct {
+    Tensor out;   /* (N, C) */
+    Tensor stats; /* dense (N, NORM_STATS) F32 */
+    Tensor sum;   /* (N, C) with a branch; may be x or the branch */
+    Tensor x, branch;
+    Tensor weight, bias; /* (1, C), or (S, C) if modulated; both or neither */
+    bool modulated;
+    float eps;
+} LayerNorm;
+
+typedef struct {
+    Tensor dx; /* (N, C) = dresidual + the gradient through the norm; may be either input */
+    /* Both or neither. F32 and added to; if modulated, in x's dtype and overwritten. */
+    Tensor dweight, dbias;
+    Tensor dout;
+    Tensor dresidual; /* optional */
+} LayerNormGrad;
+
+void layernorm(Device *dev, const LayerNorm *op);
+/* Of the forward's op it reads the stats, the weight, and x or, with a branch, the sum. */
+void layernorm_backward(Device *dev, const LayerNorm *op, const LayerNormGrad *grad);
+
+/* ---- Images. Those of one width may be stacked, as one tall image. ---- */
+
+enum { IMAGE_CHANNELS = 3 };
+
+typedef struct {
+    int size;            /* P, which divides the height and the width */
+    float scale, offset; /* a value is level * scale + offset */
+} Patches;
+
+/* Cuts U8 pixels (height, width * 3) into a row-major grid of patches. out has a row for each,
+ * of P * P * 3 values: row, column, channel. */
+void image_patches(Device *dev, const Patches *op, Tensor out, Tensor pixels);
+
+/* Merges each 2 x 2 of a row-major grid of patches (N, C), `across` wide and even both ways.
+ * Element 4c + 2a + b of out's (N / 4, 4C) token (i, j) is channel c of patch (2i + a, 2j + b). */
+void pixel_unshuffle(Device *dev, Tensor out, Tensor patches, int across);
+/* Its inverse, which is also its backward. */
+void pixel_shuffle(Device *dev, Tensor patches, Tensor merged, int across);
 
 /* ---- Rotary positions, after an optional RMSNorm of each head ---- */
 
@@ -179,6 +254,18 @@ enum { SCORE_LOSS, SCORE_CORRECT, SCORE_COUNT };
  * first largest logit is the target. If grad_scale is not 0, the logits (N, V) are replaced by
  * grad_scale * (softmax - one_hot). targets: dense (1, N) I32, each in [0, V). */
 void cross_entropy(Device *dev, Tensor scores, Tensor logits, Tensor targets, float grad_scale);
+
+/* A row's SCORE_LOSS is the sum of mask * (prediction - target)^2, and its SCORE_CORRECT is 0. If
+ * grad_scale is not 0, the predictions are replaced by grad_scale times that sum's gradient. */
+typedef struct {
+    Tensor scores;      /* dense (N, SCORE_COUNT) F32 */
+    Tensor predictions; /* (N, C) */
+    Tensor targets;     /* (N, C) F32, finite even where masked */
+    Tensor mask;        /* optional (N, C) F32 */
+    float grad_scale;
+} SquaredError;
+
+void squared_error(Device *dev, const SquaredError *op);
 
 /* ---- Optimiser. Tensors are dense. ---- */
 

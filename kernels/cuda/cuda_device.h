@@ -85,6 +85,12 @@ void cuda_swiglu(Device *dev, Tensor out, Tensor gate_up);
 void cuda_swiglu_backward(Device *dev, Tensor dgate_up, Tensor dout, Tensor gate_up);
 void cuda_cross_entropy(Device *dev, Tensor scores, Tensor logits, Tensor targets,
                         float grad_scale);
+void cuda_activate(Device *dev, const Activation *op, Tensor out, Tensor dout, Tensor x);
+void cuda_layernorm(Device *dev, const LayerNorm *op);
+void cuda_layernorm_backward(Device *dev, const LayerNorm *op, const LayerNormGrad *grad);
+void cuda_image_patches(Device *dev, const Patches *op, Tensor out, Tensor pixels);
+void cuda_shuffle_pixels(Device *dev, const PixelShuffle *op);
+void cuda_squared_error(Device *dev, const SquaredError *op);
 void cuda_sum_squares(Device *dev, double *total, Tensor x);
 void cuda_adamw_prepare(Device *dev, AdamState *state, const AdamSettings *settings);
 void cuda_adamw(Device *dev, const AdamTensors *tensors, const AdamState *state,

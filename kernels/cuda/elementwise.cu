@@ -1,5 +1,5 @@
 /* Conversion and dropout, a thread to a pack. */
-#include "kernels/cuda/pack.cuh"
+#include "kernels/cuda/dropout.cuh"
 
 template <typename Out>
 static DEVICE void write_out(const Tensor &out, Place at, float (&values)[PACK], WriteMode mode) {
@@ -30,19 +30,17 @@ void cuda_convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode
 
 template <typename T>
 static __global__ void __launch_bounds__(PACK_THREADS)
-    dropout_kernel(Dropout op, Tensor out, Tensor x, WriteMode mode, uint32_t threshold,
-                   float boost) {
+    dropout_kernel(PackDropout dropout, Tensor out, Tensor x, WriteMode mode) {
     Place at = place_in(x);
     if (at.row >= x.rows) return;
     Pack<T> pack = load<T>(x, at.row, at.col);
-    uint64_t key = dropout_row_key(&op, at.row);
     float values[PACK];
-    FOR_EACH (i, PACK)
-        values[i] = dropout_draw(key, (uint32_t)at.col + i) < threshold ? 0.0f : pack[i] * boost;
+    FOR_EACH (i, PACK) values[i] = pack[i];
+    dropout.apply(values, at);
     write_out<T>(out, at, values, mode);
 }
 
 void cuda_dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode) {
-    launch(dev, FOR_DTYPE(x.dtype, dropout_kernel), grid_of_packs(x), *op, out, x, mode,
-           dropout_threshold(op->probability), 1 / (1 - op->probability));
+    launch(dev, FOR_DTYPE(x.dtype, dropout_kernel), grid_of_packs(x), PackDropout(*op), out, x,
+           mode);
 }

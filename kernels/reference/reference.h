@@ -55,6 +55,13 @@ void reference_swiglu_backward(Device *dev, Tensor dgate_up, Tensor dout, Tensor
 void reference_cross_entropy(Device *dev, Tensor scores, Tensor logits, Tensor targets,
                              float grad_scale);
 
+void reference_activate(Device *dev, const Activation *op, Tensor out, Tensor dout, Tensor x);
+void reference_layernorm(Device *dev, const LayerNorm *op);
+void reference_layernorm_backward(Device *dev, const LayerNorm *op, const LayerNormGrad *grad);
+void reference_image_patches(Device *dev, const Patches *op, Tensor out, Tensor pixels);
+void reference_shuffle_pixels(Device *dev, const PixelShuffle *op);
+void reference_squared_error(Device *dev, const SquaredError *op);
+
 void reference_sum_squares(Device *dev, double *total, Tensor x);
 void reference_adamw_prepare(Device *dev, AdamState *state, const AdamSettings *settings);
 void reference_adamw(Device *dev, const AdamTensors *tensors, const AdamState *state,

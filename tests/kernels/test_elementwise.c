@@ -1,4 +1,5 @@
-/* Conversion, dropout and dequantisation, and kernels on a second stream. */
+/* Conversion, dropout, activations, the squared error and dequantisation, and kernels on a second
+ * stream. */
 #include <math.h>
 
 #include "base/alloc.h"
@@ -10,6 +11,8 @@ typedef struct {
     DType out_dtype;
     float probability;
     bool in_place;
+    ActivationKind kind;
+    double rms;
 } Spec;
 
 static void run_shapes(Scene *scene, Spec s) {
@@ -21,8 +24,9 @@ static void run_shapes(Scene *scene, Spec s) {
                   i == 0         ? PLAY_ALL
                   : s.rows > 100 ? PLAY_ONCE
                                  : PLAY_LAYOUTS,
-                  "%dx%d %s %s, p %g%s", s.rows, s.cols, s.mode == ACCUMULATE ? "onto" : "to",
-                  dtype_name(s.out_dtype), s.probability, s.in_place ? " in place" : "");
+                  "%dx%d %s %s, p %g%s, kind %d, rms %g", s.rows, s.cols,
+                  s.mode == ACCUMULATE ? "onto" : "to", dtype_name(s.out_dtype), s.probability,
+                  s.in_place ? " in place" : "", s.kind, s.rms);
     }
 }
 
@@ -116,6 +120,58 @@ static void dropout_is_independent(void) {
     trial_run(independence_scene, &(double){0.75}, PLAY_ONCE, "p 0.75");
 }
 
+static void activation_scene(Trial *t, DType dtype, const void *spec) {
+    const Spec *s = spec;
+    Tensor x = trial_random(t, dtype, s->rows, s->cols, s->rms);
+    Tensor dout = trial_random(t, dtype, s->rows, s->cols, 1);
+    Tensor out = s->in_place ? x : make_out(t, dtype, s),
+           dx = s->in_place ? dout : make_out(t, dtype, s);
+    Activation op = {.kind = s->kind};
+    if (s->probability > 0) op.dropout = (Dropout){s->probability, random_keys(t, s->rows), 3};
+    activate_backward(trial_device(t), &op, dx, dout, x);
+    activate(trial_device(t), &op, out, x);
+    trial_expect(t, "dx", dx, fp32_tolerance(1, 1));
+    trial_expect(t, "out", out, fp32_tolerance(1, fmin(s->rms, 1)));
+}
+
+static void activation_functions(void) {
+    static const double sizes[] = {0, 1e-4, 0.2, 6, 1e4};
+    for (ActivationKind kind = 0; kind < ACTIVATION_KINDS; kind++) {
+        run_shapes(activation_scene, (Spec){.kind = kind, .rms = 2});
+        for (size_t i = 0; i < COUNT_OF(sizes); i++)
+            trial_run(activation_scene, &(Spec){33, 70, .kind = kind, .rms = sizes[i]}, PLAY_ONCE,
+                      "kind %d, rms %g", kind, sizes[i]);
+    }
+    run_shapes(
+        activation_scene,
+        (Spec){.probability = 0.2F, .in_place = true, .kind = ACTIVATION_GELU_TANH, .rms = 2});
+}
+
+/* With a probability, that share of the elements is masked. */
+static void error_scene(Trial *t, DType dtype, const void *spec) {
+    const Spec *s = spec;
+    SquaredError op = {tensor_carve(trial_nans(t, DTYPE_F32, 1, (int64_t)s->rows * SCORE_COUNT), 0,
+                                    s->rows, SCORE_COUNT),
+                       trial_random(t, dtype, s->rows, s->cols, 1),
+                       trial_random(t, DTYPE_F32, s->rows, s->cols, 1),
+                       .grad_scale = s->in_place ? 0.3F : 0};
+    if (s->probability > 0) {
+        op.mask = trial_nans(t, DTYPE_F32, s->rows, s->cols);
+        Tensor mask = trial_edit(t, op.mask);
+        for (int64_t i = 0; i < tensor_count(mask); i++)
+            put(mask, i / s->cols, i % s->cols, (float)trial_draw(t, 100) >= 100 * s->probability);
+    }
+    squared_error(trial_device(t), &op);
+    trial_expect(t, "scores", op.scores, fp32_tolerance(s->cols, 0));
+    if (s->in_place) trial_expect(t, "gradients", op.predictions, fp32_tolerance(1, 0));
+}
+
+static void squared_errors(void) {
+    run_shapes(error_scene, (Spec){.probability = 0.4F, .in_place = true});
+    run_shapes(error_scene, (Spec){.in_place = true});
+    run_shapes(error_scene, (Spec){.probability = 0.4F});
+}
+
 typedef struct {
     int rows, cols, first_row, count;
     bool double_quant;
@@ -189,9 +245,14 @@ static void two_streams(void) {
 
 int main(int argc, char **argv) {
     static const KernelTest tests[] = {
-        KERNEL_TEST(conversions), KERNEL_TEST(scaling),
-        KERNEL_TEST(dropouts),    KERNEL_TEST(dropout_is_independent),
-        KERNEL_TEST(nf4_rows),    KERNEL_TEST(two_streams),
+        KERNEL_TEST(conversions),
+        KERNEL_TEST(scaling),
+        KERNEL_TEST(dropouts),
+        KERNEL_TEST(dropout_is_independent),
+        KERNEL_TEST(activation_functions),
+        KERNEL_TEST(squared_errors),
+        KERNEL_TEST(nf4_rows),
+        KERNEL_TEST(two_streams),
     };
     return suite_main(argc, argv, tests, COUNT_OF(tests), OWN_KERNELS);
 }

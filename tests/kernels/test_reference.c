@@ -148,6 +148,80 @@ static void clipped_adamw(void **state) {
     assert_memory_equal(grads.data, zeros_like(grads).data, tensor_bytes(grads));
 }
 
+static void layer_norm(void **state) {
+    (void)state;
+    Tensor x = load("norm.x"), weight = load("norm.weight");
+    LayerNorm op = {zeros_like(x),
+                    zeros(DTYPE_F32, x.rows, NORM_STATS),
+                    .x = x,
+                    .weight = weight,
+                    .bias = load("norm.bias"),
+                    .eps = EPS};
+    LayerNormGrad grad = {zeros_like(x), zeros_like(weight), zeros_like(weight),
+                          .dout = load("norm.dout")};
+    layernorm(dev, &op);
+    layernorm_backward(dev, &op, &grad);
+    expect(op.out, "norm.out");
+    expect(grad.dx, "norm.dx");
+    expect(grad.dweight, "norm.dweight");
+    expect(grad.dbias, "norm.dbias");
+}
+
+static void adaptive_layer_norm(void **state) {
+    (void)state;
+    Tensor x = load("adaptive.x"), both = load("adaptive.modulation"),
+           dboth = load("adaptive.modulation");
+    LayerNorm op = {zeros_like(x),
+                    zeros(DTYPE_F32, x.rows, NORM_STATS),
+                    .x = x,
+                    .weight = tensor_cols(both, 0, x.cols),
+                    .bias = tensor_cols(both, x.cols, x.cols),
+                    .modulated = true,
+                    .eps = EPS};
+    LayerNormGrad grad = {zeros_like(x), tensor_cols(dboth, 0, x.cols),
+                          tensor_cols(dboth, x.cols, x.cols), .dout = load("adaptive.dout")};
+    layernorm(dev, &op);
+    layernorm_backward(dev, &op, &grad);
+    expect(op.out, "adaptive.out");
+    expect(grad.dx, "adaptive.dx");
+    expect(dboth, "adaptive.dmodulation");
+}
+
+static void activation_functions(void **state) {
+    (void)state;
+    for (ActivationKind kind = 0; kind < ACTIVATION_KINDS; kind++) {
+        Activation op = {.kind = kind};
+        Tensor x = load(format("activation%d.x", kind)), out = zeros_like(x);
+        activate(dev, &op, out, x);
+        activate_backward(dev, &op, x, load(format("activation%d.dout", kind)), x);
+        expect(out, format("activation%d.out", kind));
+        expect(x, format("activation%d.dx", kind));
+    }
+}
+
+static void patches_and_their_merging(void **state) {
+    (void)state;
+    Tensor pixels = zeros(DTYPE_U8, 8, 24), patches = zeros(DTYPE_F32, 16, 12);
+    Tensor merged = zeros(DTYPE_F32, 4, 48), split = zeros_like(patches);
+    for (int64_t i = 0; i < tensor_count(pixels); i++)
+        ((uint8_t *)pixels.data)[i] = (uint8_t)(i * 37);
+    image_patches(dev, &(Patches){2, 1 / 128.0F, -1}, patches, pixels);
+    pixel_unshuffle(dev, merged, patches, 4);
+    pixel_shuffle(dev, split, merged, 4);
+    expect(patches, "images.patches");
+    expect(merged, "images.merged");
+    expect(split, "images.patches");
+}
+
+static void masked_squared_error(void **state) {
+    (void)state;
+    SquaredError op = {zeros(DTYPE_F32, 4, SCORE_COUNT), load("error.predictions"),
+                       load("error.targets"), load("error.mask"), 0.25F};
+    squared_error(dev, &op);
+    expect(op.scores, "error.scores");
+    expect(op.predictions, "error.dpredictions");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linear_layer),
@@ -158,6 +232,11 @@ int main(void) {
         cmocka_unit_test(gated_activation),
         cmocka_unit_test(mean_cross_entropy),
         cmocka_unit_test(clipped_adamw),
+        cmocka_unit_test(layer_norm),
+        cmocka_unit_test(adaptive_layer_norm),
+        cmocka_unit_test(activation_functions),
+        cmocka_unit_test(patches_and_their_merging),
+        cmocka_unit_test(masked_squared_error),
     };
     open_fixture("tests/fixtures/kernels/autograd.safetensors");
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,7 @@ Inputs are fp32 values. Results are computed from them in fp64, gradients by aut
 fp32 matrices. The settings that are not tensors are repeated in tests/kernels/test_reference.c.
 """
 
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -61,6 +62,41 @@ def rmsnorm() -> None:
     torch.autograd.backward([out, total], [dout, dresidual])
     for name, value in {"sum": total, "out": out, "dx": x.grad, "dweight": weight.grad}.items():
         store(f"rmsnorm.{name}", value)
+
+
+def layernorm() -> None:
+    x, weight, bias = random("norm.x", 6, 9), random("norm.weight", 9), random("norm.bias", 9)
+    differentiate("norm", F.layer_norm(x, [9], weight, bias, EPS), x=x, weight=weight, bias=bias)
+
+    x, modulation = random("adaptive.x", 6, 9), random("adaptive.modulation", 2, 18)
+    scale, shift = modulation[:, None].chunk(2, dim=-1)
+    out = F.layer_norm(x.view(2, 3, 9), [9], eps=EPS) * (1 + scale) + shift
+    differentiate("adaptive", out.flatten(0, 1), x=x, modulation=modulation)
+
+
+def activations() -> None:
+    functions = [F.relu, F.silu, F.gelu, partial(F.gelu, approximate="tanh"), torch.tanh]
+    for kind, function in enumerate(functions):
+        x = random(f"activation{kind}.x", 3, 11)
+        differentiate(f"activation{kind}", function(x), x=x)
+
+
+def images() -> None:
+    """Two images of 4 x 8 pixels, in patches of 2 x 2."""
+    levels = (torch.arange(2 * 4 * 8 * 3) * 37 % 256).double().view(2, 4, 8, 3)
+    patches = (levels / 128 - 1).unfold(1, 2, 2).unfold(2, 2, 2).movedim(3, -1)
+    store("images.patches", patches.reshape(16, 12))
+    merged = F.pixel_unshuffle(patches.reshape(2, 2, 4, 12).movedim(-1, 1), 2)
+    store("images.merged", merged.movedim(1, -1).reshape(4, 48))
+
+
+def squared_error() -> None:
+    predictions, targets = random("error.predictions", 4, 5), random("error.targets", 4, 5)
+    mask = torch.rand(4, 5) < 0.6
+    losses = (F.mse_loss(predictions, targets, reduction="none") * mask).sum(dim=1)
+    store("error.mask", mask)
+    store("error.scores", torch.stack([losses, torch.zeros(4)], dim=1))
+    store("error.dpredictions", torch.autograd.grad(losses.mean(), predictions)[0])
 
 
 def rotate(x: torch.Tensor, turns: torch.Tensor) -> torch.Tensor:
@@ -170,6 +206,8 @@ def adamw() -> None:
 if __name__ == "__main__":
     torch.manual_seed(0)
     for make in (linear, embedding, rmsnorm, rope, attention, swiglu, cross_entropy, adamw):
+        make()
+    for make in (layernorm, activations, images, squared_error):
         make()
     FIXTURE.parent.mkdir(parents=True, exist_ok=True)
     save_file(stored, FIXTURE, {"torch": str(torch.__version__)})

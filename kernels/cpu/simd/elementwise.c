@@ -1,4 +1,5 @@
 /* Conversion, dropout and dequantisation: one pass each, with no sums across elements. */
+#include "kernels/cpu/simd/dropout.h"
 #include "kernels/cpu/simd/level.h"
 
 /* Rows are cut into runs, because a whole layer's gradient may come as one row. */
@@ -8,28 +9,16 @@ typedef struct {
     Tensor out, x;
     float scale;
     WriteMode mode;
-    const Dropout *dropout; /* optional */
+    Dropout dropout;
 } Copy;
-
-/* dropout_draw of base/random.h, for the columns from `first` on. */
-INLINE Bits dropout_draws(uint64_t row_key, int64_t first) {
-    Bits x;
-    UNROLL for (int i = 0; i < LANES; i++) x[i] = (uint32_t)i;
-    x = (uint32_t)row_key + (x + (uint32_t)first) * 0x9e3779b9U;
-    x = (x ^ x >> 16) * 0x7feb352dU + (uint32_t)(row_key >> 32);
-    x = (x ^ x >> 15) * 0x846ca68bU;
-    return x ^ x >> 16;
-}
 
 static void copy_run(const Copy *op, int64_t row, Range cols) {
     Row out = row_of(op->out, row), x = row_of(op->x, row);
-    bool drops = op->dropout, accumulates = op->mode == ACCUMULATE;
+    RowDropout rule = row_dropout(&op->dropout, row);
+    bool accumulates = op->mode == ACCUMULATE;
     float scale = op->scale;
-    uint32_t threshold = drops ? dropout_threshold(op->dropout->probability) : 0;
-    uint64_t key = drops ? dropout_row_key(op->dropout, row) : 0;
     for (int64_t i = cols.first; i < cols.end; i += LANES) {
-        Vec value = row_load(x, i) * scale;
-        if (drops) value = vec_select(dropout_draws(key, i) < threshold, (Vec){0}, value);
+        Vec value = vec_dropout(rule, row_load(x, i) * scale, i);
         row_store(out, i, accumulates ? row_load(out, i) + value : value);
     }
 }
@@ -49,11 +38,11 @@ static void copy(Device *dev, const Copy *op) {
 }
 
 void cpu_dropout(Device *dev, const Dropout *op, Tensor out, Tensor x, WriteMode mode) {
-    copy(dev, &(Copy){out, x, 1 / (1 - op->probability), mode, op});
+    copy(dev, &(Copy){out, x, 1, mode, *op});
 }
 
 void cpu_convert(Device *dev, Tensor out, Tensor x, float scale, WriteMode mode) {
-    copy(dev, &(Copy){out, x, scale, mode, NULL});
+    copy(dev, &(Copy){out, x, scale, .mode = mode});
 }
 
 typedef struct {

@@ -39,6 +39,16 @@ void cpu_swiglu_backward(Device *dev, Tensor dgate_up, Tensor dout, Tensor gate_
 void cpu_cross_entropy(Device *dev, Tensor scores, Tensor logits, Tensor targets, float grad_scale)
     PER_LEVEL(cpu_cross_entropy);
 
+void cpu_activate(Device *dev, const Activation *op, Tensor out, Tensor dout, Tensor x)
+    PER_LEVEL(cpu_activate);
+void cpu_layernorm(Device *dev, const LayerNorm *op) PER_LEVEL(cpu_layernorm);
+void cpu_layernorm_backward(Device *dev, const LayerNorm *op, const LayerNormGrad *grad)
+    PER_LEVEL(cpu_layernorm_backward);
+void cpu_image_patches(Device *dev, const Patches *op, Tensor out, Tensor pixels)
+    PER_LEVEL(cpu_image_patches);
+void cpu_shuffle_pixels(Device *dev, const PixelShuffle *op) PER_LEVEL(cpu_shuffle_pixels);
+void cpu_squared_error(Device *dev, const SquaredError *op) PER_LEVEL(cpu_squared_error);
+
 void cpu_sum_squares(Device *dev, double *total, Tensor x) PER_LEVEL(cpu_sum_squares);
 void cpu_adamw(Device *dev, const AdamTensors *tensors, const AdamState *state,
                const AdamSettings *settings) PER_LEVEL(cpu_adamw);
