@@ -74,7 +74,8 @@ void __cudaRegisterFunction(void **module, const char *stub, const char *device_
 
 static const char *demangled(const char *symbol) {
     typedef char *Demangler(const char *symbol, char *buffer, size_t *length, int *status);
-    Demangler *demangle = (Demangler *)dlsym(RTLD_DEFAULT, "__cxa_demangle");
+    void *library = dlopen("libstdc++.so.6", RTLD_LAZY); /* the program may not have needed it */
+    Demangler *demangle = library ? (Demangler *)dlsym(library, "__cxa_demangle") : NULL;
     const char *name = demangle ? demangle(symbol, NULL, NULL, NULL) : NULL;
     return name ? name : symbol;
 }

@@ -51,6 +51,14 @@ static __global__ void within_a_warp(int4 *out, const int4 *in, bool planted) {
     out[threadIdx.x] = tile[threadIdx.x ^ 1];
 }
 
+static __global__ void after_a_broadcast(int4 *out, const int4 *in, bool planted) {
+    int4 &zero = tile[threadIdx.x / WARP_SIZE];
+    clear_tile();
+    out[threadIdx.x] = in[mirror() + zero.x];
+    if (!planted) __syncwarp();
+    if (threadIdx.x % WARP_SIZE == 1) zero.x = 1;
+}
+
 static __global__ void named_barrier(int4 *out, const int4 *in, bool planted) {
     clear_tile();
     tile[threadIdx.x] = in[threadIdx.x];
@@ -96,6 +104,7 @@ const Case shared_memory_cases[] = {
     KERNEL_CASE("barrier_before_reading", "shared memory race", read_after_write),
     KERNEL_CASE("barrier_before_reuse", "no barrier since a read", write_after_read),
     KERNEL_CASE("barrier_within_a_warp", "no barrier since a write", within_a_warp, 1),
+    KERNEL_CASE("barrier_after_a_broadcast", "no barrier since a read", after_a_broadcast),
     KERNEL_CASE("named_barrier_for_all_sharers", "shared memory race", named_barrier),
     KERNEL_CASE("shared_memory_is_written_first", "uninitialised shared memory", partly_written),
     KERNEL_CASE("shared_memory_bounds", "at shared offset 1024, and the block has 1024",

@@ -168,8 +168,13 @@ INLINE void use_lane(const Warp *warp, Viewer me, uint32_t offset, uint32_t byte
 INLINE void use_lanes(const Warp *warp, const uint32_t *offsets, uint32_t lanes, uint32_t bytes,
                       SharedUse use) {
     Viewer me = {.floor = shared.floor, .synced = warp->synced, .time = warp->time};
+    uint32_t last_offset = 0, repeats = 0;
     FOR_EACH_LANE(lane, lanes) {
         const uint32_t offset = offsets[lane];
+        /* Once two lanes have read the same bytes, a third changes no verdict. */
+        repeats = offset == last_offset ? repeats + 1 : 1;
+        last_offset = offset;
+        if (use == SHARED_READ && repeats > 2) continue;
         block.lane = lane;
         me.thread = warp->index * LANES + lane;
         if (offset & (bytes - 1))
