@@ -21,6 +21,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "reference"))
+
 import make_tokenizer_fixtures as fixtures
 import real_tokenizers
 from checks import Checks, built, expect, run
