@@ -286,14 +286,16 @@ def check_export(source: Callable[[], Path], scratch: Path) -> str:
     wanted, ids, added, rendered = json.loads(result.stdout)
     described, *ours = ask(out, [{"describe": True}, *({"encode": text} for text in texts)])
     expect("transformers 4's added tokens", described["added"], added)
-    # Versions 4 and 5 read some texts differently even with the original files.
-    alike = [i for i, each in enumerate(ours) if each["ids_with_special"] == wanted[i]]
-    assert len(alike) > len(texts) / 10, "too few texts are read alike to prove anything"
-    for i in alike:
-        expect(f"transformers 4's ids of {texts[i]!a:.300}", wanted[i], ids[i])
+    # Versions 4 and 5 read some original files differently. An export may settle that in favour
+    # of 5, with which the model was trained, so then only the texts that they read alike count.
+    agreed = [i for i, each in enumerate(ours) if each["ids_with_special"] == wanted[i]]
+    compared = range(len(texts)) if ids == wanted else agreed
+    assert len(compared) > len(texts) / 10, "too few texts are read alike to prove anything"
+    for i in compared:
+        expect(f"transformers 4's ids of {texts[i]!a:.300}", ids[i], wanted[i])
     turns = [f"<|im_start|>{turn['role']}\n{turn['content']}<|im_end|>é" for turn in CHAT]
     expect("transformers 4's chat", rendered, "".join(turns))
-    return f"{len(texts)} texts in transformers 5, and in 4 the {len(alike)} it reads alike"
+    return f"{len(texts)} texts in transformers 5, {len(compared)} in 4"
 
 
 def exports() -> Checks:
