@@ -39,7 +39,6 @@ MODES = {
     "trainer-autocast": Mode("--precision autocast", "best"),
     "trainer-bf16": Mode("--precision bf16", "best"),
     "trainer-bf16-malloc": Mode("--precision bf16", "best", KEEP_MEMORY),
-    "trainer-bf16-compiled": Mode("--precision bf16 --compile", "best"),
     "trainer-bf16-compiled-malloc": Mode("--precision bf16 --compile", "best", KEEP_MEMORY),
 }
 
@@ -49,6 +48,7 @@ class Result:
     rates: list[float]  # tokens/s of each timed step
     peak_gib: float
     first_loss: float
+    stolen: float  # the share of the timed steps that a hypervisor gave to others
 
     @property
     def rate(self) -> float:
@@ -82,6 +82,14 @@ def measure_peaks(program: str) -> dict[str, float]:
     return peaks
 
 
+def stolen_seconds() -> float:
+    """So far, for the average core that this process may use."""
+    cores = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    lines = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    ticks = sum(int(fields[8]) for fields in lines if fields[0] in cores)
+    return ticks / os.sysconf("SC_CLK_TCK") / len(cores)
+
+
 def write_rows(path: Path, count: int, length: int, vocab: int) -> None:
     generator = random.Random(0)
     rows = ({"input_ids": generator.choices(range(vocab), k=length)} for _ in range(count))
@@ -105,29 +113,31 @@ def command_of(name: str, args: argparse.Namespace, model: str, folder: Path) ->
 
 def run(command: list[str], mode: Mode, args: argparse.Namespace) -> Result | None:
     """Returns None, and shows the errors, if the mode cannot run here."""
-    times, losses = [], []
+    times, steals, losses = [], [], []
     environment = os.environ | mode.environment
     with tempfile.TemporaryFile("w+") as errors:
         child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment)
         for line in child.stdout or ():
             if line.startswith(b"{") and "loss" in (step := json.loads(line)):
                 times.append(time.perf_counter())
+                steals.append(stolen_seconds())
                 losses.append(float(step["loss"]))
         _, child.returncode, usage = os.wait4(child.pid, 0)
         if child.returncode != 0 or len(times) != args.warmup + args.steps:
             errors.seek(0)
             print(errors.read()[-2000:], file=sys.stderr)
             return None
-    timed = pairwise(times[args.warmup - 1 :])
-    rates = [args.rows * args.length / (end - start) for start, end in timed]
-    return Result(rates, usage.ru_maxrss / 2**20, losses[0])
+    first = args.warmup - 1
+    stolen = (steals[-1] - steals[first]) / (times[-1] - times[first])
+    rates = [args.rows * args.length / (end - start) for start, end in pairwise(times[first:])]
+    return Result(rates, usage.ru_maxrss / 2**20, losses[0], stolen)
 
 
 def print_row(name: str, result: Result, share: float | None) -> None:
     spread = f"{min(result.rates):.0f}-{max(result.rates):.0f}"
     print(
         f"{name:<29}{result.rate:>9.0f}{spread:>11}{f'{share:.0%}' if share else '-':>9}"
-        f"{result.peak_gib:>10.2f}{result.first_loss:>12.3f}",
+        f"{result.peak_gib:>10.2f}{result.first_loss:>12.3f}{result.stolen:>8.0%}",
         flush=True,
     )
 
@@ -170,7 +180,7 @@ def main() -> int:
     print(f"PyTorch {version('torch')}, transformers {version('transformers')}")
     levels = ", ".join(f"{level} {peak:.0f}" for level, peak in peaks.items() if "avx" in level)
     print(f"Peak GFLOP/s of {peaks['threads']} threads: {levels or 'not measured'}\n")
-    print(f"{'':<29}{'tokens/s':>9}{'range':>11}{'of peak':>9}{'peak GiB':>10}{'first loss':>12}")
+    print(" " * 30 + "tokens/s      range  of peak  peak GiB  first loss  stolen")
 
     results = {}
     with tempfile.TemporaryDirectory() as folder:
