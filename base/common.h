@@ -21,6 +21,8 @@
 #endif
 
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define JOIN(a, b) JOIN_EXPANDED(a, b)
+#define JOIN_EXPANDED(a, b) a##b
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 #define KIB ((size_t)1 << 10)

@@ -4,7 +4,7 @@
 
 const char *dtype_name(DType dtype) {
     static const char *const names[] = {"float32", "bfloat16", "float16", "int16",
-                                        "int32",   "uint64",   "uint8"};
+                                        "int32",   "uint64",   "uint8",   "float64"};
     return names[dtype];
 }
 

@@ -6,7 +6,16 @@
 
 C_LINKAGE_BEGIN
 
-typedef enum { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_I16, DTYPE_I32, DTYPE_U64, DTYPE_U8 } DType;
+typedef enum {
+    DTYPE_F32,
+    DTYPE_BF16,
+    DTYPE_F16,
+    DTYPE_I16,
+    DTYPE_I32,
+    DTYPE_U64,
+    DTYPE_U8,
+    DTYPE_F64
+} DType;
 
 typedef struct {
     void *data; /* NULL marks an optional tensor as absent */
@@ -17,7 +26,9 @@ typedef struct {
 
 HOST_DEVICE size_t dtype_size(DType dtype) {
     if (dtype == DTYPE_U8) return 1;
-    return dtype == DTYPE_U64 ? 8 : dtype == DTYPE_F32 || dtype == DTYPE_I32 ? 4 : 2;
+    return dtype == DTYPE_U64 || dtype == DTYPE_F64   ? 8
+           : dtype == DTYPE_F32 || dtype == DTYPE_I32 ? 4
+                                                      : 2;
 }
 
 const char *dtype_name(DType dtype); /* as PyTorch spells it: "bfloat16" */

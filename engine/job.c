@@ -4,22 +4,11 @@
 
 #include "base/log.h"
 #include "base/watchdog.h"
+#include "engine/cluster/network.h"
 #include "engine/cluster/placement.h"
+#include "engine/plan/explain.h"
 #include "engine/save/load.h"
-#include "engine/step/plan.h"
 #include "engine/step/tuning.h"
-
-/* Past these sizes a larger micro-batch, or chunk of logits, is no faster and only takes memory. */
-enum {
-    GPU_TOKENS = 16384,
-    GPU_HEAD_ROWS = 4096,
-    CPU_TOKENS = 2048,
-    CPU_TOKENS_PER_THREAD = 128,
-    CPU_HEAD_ROWS = 1024,
-};
-
-/* Left free for what is not in the plan: library workspaces, buffers for loading and saving. */
-static const size_t memory_margin = 256 * MIB;
 
 bool job_open(Job *job, const Config *config, const Cluster *cluster, const char *model,
               HubNeed need, time_t now, Error *err) {
@@ -62,50 +51,86 @@ static bool read_dataset(Job *job, Dataset **out, const char *path, const char *
 }
 
 bool job_read_data(Job *job, const char *train_file, const char *validation_file, Error *err) {
-    return read_dataset(job, &job->train, train_file, "train", err) &&
-           read_dataset(job, &job->validation, validation_file, "validation", err);
+    if (!read_dataset(job, &job->train, train_file, "train", err) ||
+        !read_dataset(job, &job->validation, validation_file, "validation", err))
+        return false;
+    bool has_chats = job->train && dataset_stats(job->train)->chats > 0;
+    bool ok = start_fresh_tokens(&job->base, has_chats ? dataset_markers(job->train) : NULL, err);
+    return cluster_agree(job->cluster, ok, err);
 }
 
-static PlanRequest request_plan(const Job *job, Layout wanted) {
-    const Cluster *cluster = job->cluster;
-    const DeviceInfo *info = device_info(job->dev);
-    bool on_gpu = info->kind == DEVICE_CUDA;
-    /* Hosts may differ, and all ranks must compute alike. */
-    bool bf16 = job->config->bf16 == SWITCH_AUTO ? cluster_least(cluster, info->has_bf16)
-                                                 : job->config->bf16 == SWITCH_ON;
-    int64_t threads = cluster_least(cluster, pool_size(job->pool));
-    int64_t enough = on_gpu ? GPU_TOKENS : max_i64(CPU_TOKENS, CPU_TOKENS_PER_THREAD * threads);
-    size_t room = device_free_bytes(job->dev) / (on_gpu ? 1 : (size_t)cluster->local_size);
-    room = room > 2 * memory_margin ? room - memory_margin : room / 2;
-
-    wanted.dtype = bf16 ? DTYPE_BF16 : DTYPE_F32;
-    wanted.tokens = min_i64(wanted.tokens, enough);
-    if (!wanted.keeps_cache) wanted.tokens = max_i64(wanted.tokens, wanted.positions);
-    wanted.head_rows = on_gpu ? GPU_HEAD_ROWS : CPU_HEAD_ROWS;
-    return (PlanRequest){wanted, job->config->gradient_checkpointing,
-                         (size_t)cluster_least(cluster, (int64_t)room)};
+void job_describe_layout(Json *object, const char *device, const Layout *layout) {
+    Json *offload = json_object_new_array();
+    for (size_t bit = 0; bit < COUNT_OF(offload_names); bit++)
+        if (layout->offload >> bit & 1)
+            json_object_array_add(offload, json_object_new_string(offload_names[bit]));
+    json_set_string(object, "device", device);
+    json_set_int(object, "ranks", layout->ranks);
+    json_set_string(object, "dtype", dtype_name(layout->dtype));
+    json_set_int(object, "zero_stage", layout->stage);
+    json_set_bool(object, "hybrid_shard", layout_is_hybrid(layout));
+    json_set(object, "offload", offload);
+    json_set_bool(object, "gradient_checkpointing", layout->recomputed > 1);
+    json_set_int(object, "recomputed_blocks", max_i64((int64_t)layout->recomputed - 1, 0));
+    json_set_int(object, "micro_batch_tokens", layout->tokens);
+    json_set_int(object, "head_rows", layout->head_rows);
 }
 
-static void keep_earlier_layout(Job *job, const Json *earlier, size_t room) {
-    Layout kept = job->layout;
-    kept.tokens = json_get_int(earlier, "micro_batch_tokens", 0);
-    kept.head_rows = json_get_int(earlier, "head_rows", 0);
-    if (kept.tokens >= kept.positions && kept.tokens <= INT32_MAX && kept.head_rows > 0 &&
-        plan_fits(job->base.model, &kept, room))
-        job->layout = kept;
+char *job_describe_model(const Job *job) {
+    const Model *model = job->base.model;
+    Buffer text = {0};
+    buffer_printf(&text, "%s, %.4gM parameters", model->family,
+                  (double)model_parameters(model) / 1e6);
+    if (model->adaptation->nf4) buffer_puts(&text, " in NF4");
+    if (model->adaptation->lora)
+        buffer_printf(&text, " and %.4gM trained with LoRA",
+                      (double)model_trained_parameters(model) / 1e6);
+    buffer_printf(&text, ", computed in %s", dtype_name(job->layout.dtype));
+    return buffer_release(&text);
 }
 
-Json *job_describe_layout(const Job *job) {
-    Json *layout = json_object_new_object();
-    char *kernels = matmul_choices(job->dev);
-    json_set_string(layout, "device", device_info(job->dev)->name);
-    json_set_int(layout, "ranks", job->cluster->size);
-    json_set_string(layout, "dtype", dtype_name(job->layout.dtype));
-    json_set_int(layout, "micro_batch_tokens", job->layout.tokens);
-    json_set_int(layout, "head_rows", job->layout.head_rows);
-    json_set_string(layout, "kernels", kernels);
-    free(kernels);
-    return layout;
+/* Offload and recomputation change no bit, so they are chosen anew. */
+static bool keep_earlier_layout(Job *job, PlanRequest request, const Json *earlier) {
+    int64_t stage = json_get_int(earlier, "zero_stage", 0);
+    bool hybrid =
+        json_get_bool(earlier, "hybrid_shard", false) && request.machine.node_ranks && stage;
+    request.wanted.tokens = json_get_int(earlier, "micro_batch_tokens", 0);
+    request.wanted.head_rows = json_get_int(earlier, "head_rows", 0);
+    request.keeps_sizes = true;
+    if (request.stage == STAGE_AUTO && request.hybrid == SWITCH_AUTO) {
+        request.stage = (int)stage;
+        request.hybrid = hybrid ? SWITCH_ON : SWITCH_OFF;
+    }
+    return json_get_int(earlier, "ranks", 0) == job->cluster->size && stage >= 0 && stage <= 3 &&
+           request.wanted.tokens >= request.wanted.positions &&
+           request.wanted.tokens <= INT32_MAX && request.wanted.head_rows > 0 &&
+           plan_choose(&job->layout, job->base.model, &request);
+}
+
+static void note(const char *label, char *text) {
+    log_note("%s: %s", label, text);
+    free(text);
+}
+
+static void report_plan(const Job *job) {
+    MemoryUse use = engine_measure(job->base.model, &job->layout, NULL);
+    note("Layout", explain_layout(job->base.model, &job->layout));
+    note("Memory of a rank", explain_memory(use, false));
+    if (job->layout.offload) note("Pinned host memory", explain_memory(use, true));
+}
+
+static bool plan(Job *job, Layout wanted, const Json *earlier, Error *err) {
+    const Model *model = job->base.model;
+    Machine machine = machine_of_job(job->cluster, job->config, job->dev, pool_size(job->pool));
+    PlanRequest request;
+    if (!plan_request(&request, job->config, &machine, wanted, err)) return false;
+    if (!keep_earlier_layout(job, request, earlier) && !plan_choose(&job->layout, model, &request))
+        return explain_refusal(model, &job->layout, &request, err);
+    char *what = job_describe_model(job);
+    log_note("Model: %s on %d x %s", what, machine.ranks, machine.name);
+    free(what);
+    if (wanted.trains) report_plan(job);
+    return true;
 }
 
 bool job_start_engine(Job *job, Layout wanted, const Json *earlier, Error *err) {
@@ -113,31 +138,29 @@ bool job_start_engine(Job *job, Layout wanted, const Json *earlier, Error *err) 
     const Model *model = job->base.model;
     job->dev = placement_open_device(cluster, job->config, pool_size(job->pool), err);
     if (!job->dev) return false;
-    /* First, so that the plan sees NCCL's memory gone. */
-    if (wanted.trains && (cluster->size > 1 || job->config->zero_stage)) {
-        job->collectives = collectives_open(cluster, job->dev, err);
-        if (!job->collectives) return false;
-    }
-
-    PlanRequest request = request_plan(job, wanted);
-    if (!plan_layout(&job->layout, model, &request, err)) return false;
-    keep_earlier_layout(job, earlier, request.device_bytes);
-    log_note("Model: %s, %.4gM parameters, in %s on %d x %s", model->family,
-             (double)model_parameters(model) / 1e6, dtype_name(job->layout.dtype), cluster->size,
-             device_info(job->dev)->name);
-    if (wanted.trains) {
-        plan_report(model, &job->layout);
+    /* Before the plan, which must see NCCL's memory gone. */
+    bool even_alone = wanted.trains && job->config->zero_stage != STAGE_AUTO;
+    watchdog_phase("connecting the ranks' devices");
+    job->collectives = collectives_open(cluster, job->dev, even_alone, err);
+    if (!job->collectives) return false;
+    network_report(cluster, job->dev, job->collectives,
+                   (size_t)model_parameters(model) * sizeof(float));
+    watchdog_phase("planning");
+    if (!plan(job, wanted, earlier, err) ||
+        !collectives_divide(job->collectives, job->layout.shard_ranks, err))
+        return false;
+    watchdog_phase("timing kernels");
+    if (wanted.trains)
         tuning_settle(job->dev, cluster, model, &job->layout,
                       json_get_string(earlier, "kernels", NULL));
-    }
+    watchdog_phase("allocating memory");
     job->engine = engine_create(model, &job->layout, job->dev, job->collectives, err);
     return cluster_agree(cluster, job->engine != NULL, err);
 }
 
-bool job_load_base_weights(Job *job, Error *err) {
-    bool has_chats = job->train && dataset_stats(job->train)->chats > 0;
-    bool ok = load_base_weights(engine_store(job->engine), &job->base,
-                                has_chats ? dataset_markers(job->train) : NULL,
-                                (uint64_t)job->config->seed, err);
+bool job_load_weights(Job *job, bool frozen_only, Error *err) {
+    watchdog_phase("loading the weights");
+    bool ok = job->cluster->played || /* Values are not judged there. */
+              load_weights(engine_store(job->engine), &job->base, frozen_only, job->pool, err);
     return cluster_agree(job->cluster, ok, err);
 }

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "data/dataset/dataset.h"
+#include "engine/plan/plan.h"
 #include "engine/save/base_model.h"
-#include "engine/step/engine.h"
 
 typedef struct {
     const Config *config;
@@ -26,10 +26,10 @@ void job_free(Job *job);
 /* Either path may be NULL. */
 bool job_read_data(Job *job, const char *train_file, const char *validation_file, Error *err);
 
-/* Opens the device, plans, tunes and allocates. Of `wanted`, the caller gives `trains`,
- * `keeps_cache`, `positions` and the most `tokens` that it could use. `earlier` is a resumed run's
- * job_describe_layout, or NULL; it is kept where it still fits, so that sums keep their order. */
+/* Opens the device, plans, tunes and allocates. `wanted` is as for plan_request. `earlier` is a
+ * resumed run's layout, or NULL; it is kept where it still fits, so that sums keep their order. */
 bool job_start_engine(Job *job, Layout wanted, const Json *earlier, Error *err);
-Json *job_describe_layout(const Job *job);
+bool job_load_weights(Job *job, bool frozen_only, Error *err);
 
-bool job_load_base_weights(Job *job, Error *err);
+void job_describe_layout(Json *object, const char *device, const Layout *layout);
+char *job_describe_model(const Job *job); /* the caller frees it */

@@ -13,15 +13,29 @@ static Tensor slot_view(Tensor flat, Slot slot) {
     return tensor_carve(flat, slot.offset, slot.rows, slot.cols);
 }
 
+static const Weights *holder(const Ctx *c, Slot slot) {
+    return slot.tied ? &c->tied : &c->own;
+}
+
 Tensor ctx_weight(const Ctx *c, Slot slot) {
-    return slot_view(slot.tied ? c->tied.values : c->own.values, slot);
+    assert(slot.bank != BANK_NF4);
+    return slot_view(holder(c, slot)->values[slot.bank], slot);
 }
 
 Tensor ctx_grad(const Ctx *c, Slot slot) {
-    return slot_view(slot.tied ? c->tied.grads : c->own.grads, slot);
+    return slot.bank == BANK_TRAINED ? slot_view(holder(c, slot)->grads, slot) : (Tensor){0};
 }
 
 void ctx_matmul(Ctx *c, Matmul op) {
-    if (c->products) vector_push(c->products, op);
+    if (c->work) vector_push(&c->work->products, op);
     matmul(c->dev, &op);
+}
+
+void ctx_attention(Ctx *c, const Attention *op, const AttentionGrad *grad) {
+    double products = grad ? 5 : 2, keys = op->causal ? op->max_k_length / 2.0 : op->max_k_length;
+    if (c->work) c->work->attention_flops += 2 * products * (double)tensor_count(op->q) * keys;
+    if (grad)
+        attention_backward(c->dev, op, grad);
+    else
+        attention(c->dev, op);
 }

@@ -1,8 +1,10 @@
 #include "models/model.h"
 
 Unit *model_add_unit(Model *model, const UnitKind *kind, size_t layers_size) {
-    vector_push(&model->units,
-                (Unit){.kind = kind, .layers = xcalloc(1, layers_size), .tied_to = NOT_TIED});
+    vector_push(&model->units, (Unit){.kind = kind,
+                                      .layers = xcalloc(1, layers_size),
+                                      .table = {.adaptation = model->adaptation},
+                                      .tied_to = NOT_TIED});
     return &model->units.items[model->units.count - 1];
 }
 
@@ -19,8 +21,28 @@ bool model_next_param(const Model *model, ParamRef *at) {
 
 int64_t model_parameters(const Model *model) {
     int64_t count = 0;
-    for (ParamRef at = {0}; model_next_param(model, &at);) count += param_count(at.param);
+    for (ParamRef at = {0}; model_next_param(model, &at);)
+        if (!param_is_adapter(at.param)) count += param_count(at.param);
     return count;
+}
+
+int64_t model_trained_parameters(const Model *model) {
+    int64_t count = 0;
+    for (ParamRef at = {0}; model_next_param(model, &at);)
+        if (at.param->bank == BANK_TRAINED) count += param_count(at.param);
+    return count;
+}
+
+size_t model_first_trained_unit(const Model *model) {
+    size_t u = 0;
+    while (u < model->units.count && !model->units.items[u].table.sizes[BANK_TRAINED]) u++;
+    return u;
+}
+
+bool model_unit_is_lent(const Model *model, size_t unit) {
+    for (size_t u = unit + 1; u < model->units.count; u++)
+        if (model->units.items[u].tied_to == (int)unit) return true;
+    return false;
 }
 
 void model_free(Model *model) {

@@ -12,6 +12,7 @@ typedef struct {
     void (*forward)(Ctx *c, const void *layers, void *acts, Tensor out, Tensor in);
     /* Turns `d` from the gradient of out into that of in. It may overwrite the activations. */
     void (*backward)(Ctx *c, const void *layers, void *acts, Tensor d, Tensor in);
+    bool backward_reads_no_weights;
 } UnitKind;
 
 enum { NOT_TIED = -1 };
@@ -34,7 +35,9 @@ struct Model {
     int32_t padding_id; /* its embedding gets no gradient from look-ups; -1 for none */
     int64_t context_length;
     float init_std;
-    Json *config; /* config.json as it is to be saved */
+    const Adaptation *adaptation;
+    bool looks_up_token_rows; /* of the embedding, only the adaptation's token_rows train */
+    Json *config;             /* config.json as it is to be saved */
 
     /* Fills (positions, position_width) floats that the units find in Ctx. */
     int64_t position_width;
@@ -43,7 +46,11 @@ struct Model {
 
 /* The result is valid until the next unit is added. */
 Unit *model_add_unit(Model *model, const UnitKind *kind, size_t layers_size);
-int64_t model_parameters(const Model *model);
+int64_t model_parameters(const Model *model); /* of the base model */
+int64_t model_trained_parameters(const Model *model);
+/* The backward pass ends there. */
+size_t model_first_trained_unit(const Model *model);
+bool model_unit_is_lent(const Model *model, size_t unit); /* a later one is tied to it */
 void model_free(Model *model);
 
 /* Visits every tensor: `for (ParamRef at = {0}; model_next_param(model, &at);)` */

@@ -1,20 +1,48 @@
 #include "models/params.h"
 
-enum { SLOT_ALIGNMENT = 128 }; /* elements: 256 bytes of bf16, which cuBLASLt's best kernels want */
+/* What follows the module's name, as transformers and PEFT save it. */
+static const char *const suffixes[] = {
+    [PARAM_MATRIX] = "weight",
+    [PARAM_TOKEN_TABLE] = "weight",
+    [PARAM_BIAS] = "bias",
+    [PARAM_NORM] = "weight",
+    [PARAM_LORA_A] = "lora_A.weight",
+    [PARAM_LORA_B] = "lora_B.weight",
+    [PARAM_TOKEN_ROWS] = "token_adapter.trainable_tokens_delta",
+};
+
+static Bank choose_bank(const Adaptation *adaptation, const Param *param) {
+    if (param_is_adapter(param)) return BANK_TRAINED;
+    if (param->kind == PARAM_MATRIX && adaptation->nf4) return BANK_NF4;
+    /* Products are fused, so part of one cannot train whole. */
+    bool is_linear = param->kind == PARAM_MATRIX || param->kind == PARAM_BIAS;
+    bool trains = !adaptation->lora || (!is_linear && adaptation_saves(adaptation, param->module));
+    return trains ? BANK_TRAINED : BANK_FROZEN;
+}
 
 void params_add(ParamTable *table, Slot *slot, ParamKind kind, int64_t rows, int64_t cols,
-                char *name) {
-    if (!slot->rows) slot->offset = table->size;
-    Param param = {name, kind, rows, cols, slot->offset + slot->rows * slot->cols};
-    assert(round_up(param.offset, SLOT_ALIGNMENT) == table->size);
+                const char *module) {
+    Param param = {xstrdup(module),    xformat("%s.%s", module, suffixes[kind]), kind, rows, cols,
+                   .size = rows * cols};
+    param.bank = choose_bank(table->adaptation, &param);
+    if (param.bank == BANK_NF4)
+        param.size = (int64_t)nf4_bytes((Nf4){NULL, rows, cols, table->adaptation->double_quant});
+    int64_t *bank_size = &table->sizes[param.bank];
+    if (!slot->rows) *slot = (Slot){.offset = *bank_size, .bank = param.bank};
+    param.offset = slot->offset + slot->size;
+    assert(param.bank == slot->bank && round_up(param.offset, BANK_ALIGNMENT) == *bank_size);
     vector_push(&table->params, param);
-    table->size = round_up(param.offset + param_count(&param), SLOT_ALIGNMENT);
+    *bank_size = round_up(param.offset + param.size, BANK_ALIGNMENT);
 
+    slot->size += param.size;
     slot->rows = param_is_vector(&param) ? 1 : slot->rows + rows;
     slot->cols = param_is_vector(&param) ? slot->cols + cols : cols;
 }
 
 void params_free(ParamTable *table) {
-    for (size_t i = 0; i < table->params.count; i++) free(table->params.items[i].name);
+    for (size_t i = 0; i < table->params.count; i++) {
+        free(table->params.items[i].module);
+        free(table->params.items[i].name);
+    }
     free(table->params.items);
 }

@@ -1,39 +1,53 @@
-/* A unit's table of tensors. It alone drives loading, optimising and saving.
+/* A unit's table of tensors. It alone drives loading, sharding, optimising and saving.
  *
- * The tensors lie in one flat buffer, under the names they have in the model's files. A layer
- * refers to them by slot, and one slot may span several (Q, K and V) to make one product. */
+ * The tensors lie in flat banks, under the names they have in the model's files. A layer refers to
+ * them by slot, and one slot may span several (Q, K and V) to make one product. */
 #pragma once
 
-#include "base/alloc.h"
+#include "kernels/formats/nf4.h"
+#include "models/adaptation.h"
 
 typedef enum {
     PARAM_MATRIX,
-    PARAM_TOKEN_ROWS, /* a matrix with a row for each token of the vocabulary */
+    PARAM_TOKEN_TABLE, /* a matrix with a row for each token of the vocabulary */
     PARAM_BIAS,
     PARAM_NORM,
+    /* The rest adapt a module of the base model, and are not in its files. */
+    PARAM_LORA_A,
+    PARAM_LORA_B,
+    PARAM_TOKEN_ROWS, /* take the place of the adaptation's token_rows in a token table */
 } ParamKind;
 
+typedef enum { BANK_TRAINED, BANK_FROZEN, BANK_NF4 /* of bytes */, BANK_COUNT } Bank;
+
+/* In elements. Slots, shards and blocks of 8-bit moments all start on multiples of it. */
+enum { BANK_ALIGNMENT = 256 };
+
 typedef struct {
-    char *name;
+    char *module, *name; /* model.norm, model.norm.weight */
     ParamKind kind;
     int64_t rows, cols; /* a vector is one row */
-    int64_t offset;     /* in the unit's buffer */
+    Bank bank;
+    int64_t offset, size; /* in the bank's elements */
 } Param;
 
 typedef struct {
+    const Adaptation *adaptation;
     VECTOR(Param) params;
-    int64_t size; /* of the buffer, with the padding that aligns each slot */
+    int64_t sizes[BANK_COUNT]; /* with the padding that aligns each slot */
 } ParamTable;
 
 typedef struct {
-    int64_t offset, rows, cols; /* no rows: the model has no such tensor */
-    bool tied;                  /* it lies in another unit's buffer */
+    int64_t offset, size;
+    int64_t rows, cols; /* no rows: the model has no such tensor */
+    Bank bank;
+    bool tied; /* it lies in another unit's banks */
 } Slot;
 
-/* Adds a tensor to a slot, which starts as {0}: a matrix gains rows and a vector columns. Only the
- * table's latest slot can grow. The table takes `name`. */
+/* Adds a module's tensor to a slot, which starts as {0}: a matrix gains rows and a vector columns.
+ * Only a bank's latest slot can grow. */
 void params_add(ParamTable *table, Slot *slot, ParamKind kind, int64_t rows, int64_t cols,
-                char *name);
+                const char *module);
 void params_free(ParamTable *table);
 
 static inline int64_t param_count(const Param *param) {
@@ -42,6 +56,10 @@ static inline int64_t param_count(const Param *param) {
 
 static inline bool param_is_vector(const Param *param) {
     return param->kind == PARAM_BIAS || param->kind == PARAM_NORM;
+}
+
+static inline bool param_is_adapter(const Param *param) {
+    return param->kind >= PARAM_LORA_A;
 }
 
 /* As in Trainer: embeddings decay, biases and norms do not. */

@@ -1,93 +1,110 @@
 #include "engine/cluster/collectives.h"
 
-#include "base/alloc.h"
+#include <string.h>
 
-#ifdef HAVE_NCCL
-#include <nccl.h>
-#endif
+#include "base/alloc.h"
+#include "engine/cluster/gpu_links.h"
 
 struct Collectives {
-    const Cluster *cluster;
+    const Cluster *cluster; /* NULL when only counting */
     Device *dev;
-    Event *computed, *summed;
-    struct ncclComm *nccl; /* NULL on the CPU */
+    bool even_alone;
+    Group groups[GROUP_COUNT];
+    Nccl *nccl[GROUP_COUNT]; /* a group of all ranks borrows GROUP_ALL's */
+    double bytes_sent[GROUP_COUNT];
 };
 
-#ifdef HAVE_NCCL
-
-static bool nccl_check(ncclResult_t result, Error *err) {
-    return result == ncclSuccess || fail(err, "NCCL: %s (%s); NCCL_DEBUG=INFO shows more",
-                                         ncclGetErrorString(result), ncclGetLastError(NULL));
+bool collectives_send(const Collectives *c, GroupKind kind) {
+    return c->groups[kind].size > 1 || c->even_alone;
 }
 
-static bool nccl_open(Collectives *c, Error *err) {
-    const Cluster *cluster = c->cluster;
-    ncclUniqueId id = {0};
-    if (!cluster_agree(cluster, cluster->rank != 0 || nccl_check(ncclGetUniqueId(&id), err), err))
-        return false;
-    cluster_broadcast(cluster, &id, sizeof id);
-    bool ok = nccl_check(ncclCommInitRank(&c->nccl, cluster->size, id, cluster->rank), err);
-    return cluster_agree(cluster, ok, err);
+static bool form_group(Collectives *c, GroupKind kind, int shard_ranks, Error *err) {
+    c->groups[kind] = group_create(c->cluster, kind, shard_ranks);
+    if (device_info(c->dev)->kind != DEVICE_CUDA || !collectives_send(c, kind)) return true;
+    bool borrows = kind != GROUP_ALL && c->groups[kind].size == c->cluster->size;
+    c->nccl[kind] = borrows ? c->nccl[GROUP_ALL] : nccl_open(c->cluster, &c->groups[kind], err);
+    return c->nccl[kind] != NULL;
 }
 
-static void nccl_sum(Collectives *c, Tensor values) {
-    Error err;
-    if (!nccl_check(ncclAllReduce(values.data, values.data, (size_t)tensor_count(values), ncclFloat,
-                                  ncclSum, c->nccl, device_native_stream(c->dev, STREAM_COMM)),
-                    &err))
-        fatal("rank %d on %s: %s", c->cluster->rank, c->cluster->host, err.message);
-}
-
-static void nccl_close(Collectives *c) {
-    ncclCommDestroy(c->nccl);
-}
-
-#else
-
-static bool nccl_open(Collectives *c, Error *err) {
-    (void)c;
-    return refuse(err, "this build has no NCCL, so it cannot use several GPUs: set NCCL_HOME or "
-                       "run make deps, and then make");
-}
-
-static void nccl_sum(Collectives *c, Tensor values) {
-    (void)c, (void)values;
-}
-
-static void nccl_close(Collectives *c) {
-    (void)c;
-}
-
-#endif
-
-Collectives *collectives_open(const Cluster *cluster, Device *dev, Error *err) {
+Collectives *collectives_open(const Cluster *cluster, Device *dev, bool even_alone, Error *err) {
     Collectives *c = NEW(Collectives);
-    *c = (Collectives){cluster, dev, event_create(dev), event_create(dev), NULL};
-    if (device_info(dev)->kind != DEVICE_CUDA || nccl_open(c, err)) return c;
+    *c = (Collectives){cluster, dev, .even_alone = even_alone && cluster->size == 1};
+    if (form_group(c, GROUP_ALL, 1, err)) return c;
     collectives_close(c);
     return NULL;
 }
 
+bool collectives_divide(Collectives *c, int shard_ranks, Error *err) {
+    return form_group(c, GROUP_SHARDS, shard_ranks, err) &&
+           form_group(c, GROUP_REPLICAS, shard_ranks, err);
+}
+
+Collectives *collectives_counting(int ranks, int shard_ranks) {
+    Collectives *c = NEW(Collectives);
+    c->groups[GROUP_SHARDS].size = shard_ranks;
+    c->groups[GROUP_REPLICAS].size = ranks / shard_ranks;
+    c->groups[GROUP_ALL].size = ranks;
+    return c;
+}
+
 void collectives_close(Collectives *c) {
     if (!c) return;
-    device_sync(c->dev);
-    if (c->nccl) nccl_close(c);
-    event_free(c->dev, c->computed);
-    event_free(c->dev, c->summed);
+    if (c->dev) device_sync(c->dev);
+    for (GroupKind kind = 0; kind < GROUP_COUNT; kind++) {
+        if (c->nccl[kind] && (kind == GROUP_ALL || c->nccl[kind] != c->nccl[GROUP_ALL]))
+            nccl_close(c->nccl[kind]);
+        free(c->groups[kind].ranks);
+    }
     free(c);
 }
 
-void collectives_start_sum(Collectives *c, Tensor values) {
-    assert(values.dtype == DTYPE_F32 && tensor_is_dense(values));
-    event_record(c->dev, c->computed, STREAM_COMPUTE);
-    event_await(c->dev, c->computed, STREAM_COMM);
-    if (c->nccl)
-        nccl_sum(c, values);
-    else
-        cluster_sum_floats(c->cluster, values.data, tensor_count(values));
+const Group *collectives_group(const Collectives *c, GroupKind kind) {
+    return &c->groups[kind];
 }
 
-void collectives_finish(Collectives *c) {
-    event_record(c->dev, c->summed, STREAM_COMM);
-    event_await(c->dev, c->summed, STREAM_COMPUTE);
+double collectives_bytes_sent(const Collectives *c, GroupKind kind) {
+    return c->bytes_sent[kind];
+}
+
+static void run_on_host(const Collectives *c, GroupKind kind, Collective what, Tensor whole,
+                        Tensor mine) {
+    const Group *group = &c->groups[kind];
+    if (whole.dtype == DTYPE_F64) {
+        assert(kind == GROUP_ALL);
+        cluster_sum_doubles(c->cluster, whole.data, (int)whole.cols);
+        return;
+    }
+    void *own = group_segment(group, whole, group->index).data;
+    if (what == COLLECTIVE_GATHER && own != mine.data) memcpy(own, mine.data, tensor_bytes(mine));
+    if (what != COLLECTIVE_GATHER) group_reduce_scatter(c->cluster, group, whole);
+    if (what != COLLECTIVE_REDUCE_SCATTER) group_gather(c->cluster, group, whole);
+}
+
+static void start(Collectives *c, GroupKind kind, Collective what, Tensor whole, Tensor mine) {
+    int size = c->groups[kind].size, rounds = what == COLLECTIVE_SUM ? 2 : 1;
+    assert(whole.rows == 1 && (what == COLLECTIVE_SUM || whole.cols == size * mine.cols));
+    c->bytes_sent[kind] += (double)tensor_bytes(whole) * rounds * (size - 1) / size;
+    if (!c->cluster || !collectives_send(c, kind)) return;
+    Error err;
+    if (!c->nccl[kind])
+        run_on_host(c, kind, what, whole, mine);
+    else if (!nccl_start(c->nccl[kind], what, whole, mine,
+                         device_native_stream(c->dev, STREAM_COMM), &err))
+        fatal("rank %d on %s: %s", c->cluster->rank, c->cluster->host, err.message);
+}
+
+void collectives_sum(Collectives *c, GroupKind kind, Tensor values) {
+    start(c, kind, COLLECTIVE_SUM, values, (Tensor){0});
+}
+
+void collectives_reduce_scatter(Collectives *c, Tensor whole) {
+    const Group *group = &c->groups[GROUP_SHARDS];
+    start(c, GROUP_SHARDS, COLLECTIVE_REDUCE_SCATTER, whole,
+          group_segment(group, whole, group->index));
+}
+
+void collectives_gather(Collectives *c, Tensor whole, Tensor mine) {
+    start(c, GROUP_SHARDS, COLLECTIVE_GATHER, whole, mine);
+    if (c->cluster && !collectives_send(c, GROUP_SHARDS) && whole.data != mine.data)
+        device_copy(c->dev, STREAM_COMM, whole.data, mine.data, tensor_bytes(mine));
 }

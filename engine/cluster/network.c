@@ -18,7 +18,7 @@ static double fastest_sum_seconds(Device *dev, Collectives *collectives, Tensor 
     device_sync(dev);
     for (int probe = 0; probe < PROBES; probe++) {
         double started = clock_seconds();
-        collectives_start_sum(collectives, values);
+        collectives_sum(collectives, GROUP_ALL, values);
         device_sync(dev);
         fastest = fmin(fastest, clock_seconds() - started);
     }
@@ -31,8 +31,10 @@ static double measure(const Cluster *cluster, Device *dev, Collectives *collecti
     Arena arena;
     Error err;
     double rate = 0;
-    if (cluster_agree(cluster, device_arena(dev, MEMORY_DEVICE, (size_t)bytes, &arena, &err),
-                      &err)) {
+    if (cluster_agree(
+            cluster,
+            device_arena(dev, MEMORY_DEVICE, (size_t)bytes + ARENA_ALIGNMENT, &arena, &err),
+            &err)) {
         Tensor values = arena_tensor(&arena, DTYPE_F32, 1, bytes / (int64_t)sizeof(float));
         double sent = 2.0 * (double)bytes * (cluster->size - 1) / cluster->size;
         rate = sent / fastest_sum_seconds(dev, collectives, values);

@@ -6,8 +6,9 @@
 
 typedef bool Command(const Config *config, const Cluster *cluster, Error *err);
 
-Command command_train, command_eval, command_data, command_download, command_generate;
+Command command_train, command_eval, command_data, command_download, command_generate, command_plan,
+    command_export;
 
-/* The model that `eval` and `generate` look at. Given a training config, that is the run's result
- * once there is one; a model named by a flag always wins. */
+/* The model that `eval`, `generate` and `export` look at. Given a training config, that is the
+ * run's result once there is one; a model named by a flag always wins. */
 const char *command_model_to_inspect(const Config *config, const Cluster *cluster);

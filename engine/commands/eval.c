@@ -6,8 +6,7 @@
 
 const char *command_model_to_inspect(const Config *config, const Cluster *cluster) {
     bool trained = config->train_file && !config_is_flag(config, "model_name_or_path") &&
-                   output_is_finished(config->output_dir) &&
-                   safetensors_model_exists(config->output_dir);
+                   output_is_finished(config->output_dir) && output_has_model(config->output_dir);
     if (!cluster_least(cluster, trained)) return config->model_name_or_path;
     log_note("Using the trained model in %s; --model_name_or_path picks another",
              config->output_dir);
@@ -32,7 +31,7 @@ bool command_eval(const Config *config, const Cluster *cluster, Error *err) {
     if (ok) {
         const DatasetStats *stats = dataset_stats(job.validation);
         Layout wanted = {.tokens = stats->tokens, .positions = stats->longest};
-        ok = job_start_engine(&job, wanted, NULL, err) && job_load_base_weights(&job, err);
+        ok = job_start_engine(&job, wanted, NULL, err) && job_load_weights(&job, false, err);
     }
     if (ok) {
         Json *results = json_object_new_object();

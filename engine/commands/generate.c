@@ -157,7 +157,7 @@ bool command_generate(const Config *config, const Cluster *cluster, Error *err) 
     bool ok = job_open(&g.job, config, cluster, command_model_to_inspect(config, cluster),
                        HUB_WEIGHTS, time(NULL), err) &&
               check_can_read(&g.job, err) && job_start_engine(&g.job, wanted, NULL, err) &&
-              job_load_base_weights(&g.job, err);
+              job_load_weights(&g.job, false, err);
     if (ok) {
         g.stop_ids = base_model_stop_ids(&g.job.base, true);
         g.logits = NEW_ARRAY(float, g.job.base.model->vocab_size);

@@ -51,6 +51,34 @@ static bool typed_texts(Json *value, Json **out, Error *err) {
     return true;
 }
 
+static bool add_to_set(const Option *option, const char *word, int *bits, Error *err) {
+    int index = choice_index(option->choices, word), count = 1;
+    for (const char *bar = option->choices; (bar = strchr(bar, '|')); bar++) count++;
+    if (strcmp(word, "auto") == 0)
+        *bits = SET_AUTO;
+    else if (choice_index("true|all|yes|on", word) >= 0)
+        *bits |= (1 << count) - 1;
+    else if (index >= 0)
+        *bits |= 1 << index;
+    else if (choice_index("false|none|no|off", word) < 0)
+        return refuse(err, "it must be auto, true, false or some of %s", option->choices);
+    return true;
+}
+
+/* A list of words, or one text with commas. */
+static bool typed_set(const Option *option, Json *value, Json **out, Error *err) {
+    static const char separators[] = "[]\", ";
+    int bits = 0;
+    bool ok = true;
+    char *words = xstrdup(json_object_get_string(value)), *rest;
+    for (char *word = strtok_r(words, separators, &rest); ok && word;
+         word = strtok_r(NULL, separators, &rest))
+        ok = add_to_set(option, word, &bits, err);
+    free(words);
+    *out = json_object_new_int(bits);
+    return ok;
+}
+
 static bool typed_numbers_by_name(Json *value, Json **out, Error *err) {
     Json *object = NULL;
     const char *text = json_object_get_string(value);
@@ -77,6 +105,7 @@ static bool typed_value(const Option *option, Json *value, Json **out, Error *er
     case OPTION_BOOL:
     case OPTION_SWITCH: return typed_switch(option, value, out, err);
     case OPTION_TEXTS: return typed_texts(value, out, err);
+    case OPTION_SET: return typed_set(option, value, out, err);
     case OPTION_NUMBERS_BY_NAME: return typed_numbers_by_name(value, out, err);
     case OPTION_CHOICE:
         *out = json_object_new_string(text);
@@ -140,6 +169,7 @@ static void fill_field(void *field, const Option *option, Json *value) {
     case OPTION_CHOICE:
         *(int *)field = choice_index(option->choices, json_object_get_string(value));
         break;
+    case OPTION_SET: *(int *)field = json_object_get_int(value); break;
     case OPTION_TEXTS:
     case OPTION_NUMBERS_BY_NAME: *(Json **)field = value; break;
     }

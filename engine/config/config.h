@@ -10,6 +10,9 @@ typedef enum { USE_AUTO, USE_CPU, USE_CUDA } DeviceChoice;
 typedef enum { WHEN_NEVER, WHEN_STEPS, WHEN_EPOCH } When;
 typedef enum { SAVE_AS_BASE, SAVE_BFLOAT16, SAVE_FLOAT16, SAVE_FLOAT32 } SaveDtype;
 
+typedef enum { REDUCE_FLOAT32, REDUCE_BFLOAT16 } ReduceDtype;
+enum { STAGE_AUTO = 4, SET_AUTO = -1, OPTIM_FIRST_8BIT = 4 };
+
 typedef enum {
     SCHEDULE_LINEAR,
     SCHEDULE_COSINE,
@@ -38,6 +41,12 @@ typedef struct {
     double adam_beta1, adam_beta2, adam_epsilon;
     ScheduleKind lr_scheduler_type;
     Json *lr_scheduler_kwargs;
+    int optim;
+
+    bool use_peft, use_rslora, load_in_4bit, use_bnb_nested_quant;
+    int64_t lora_r;
+    double lora_alpha, lora_dropout;
+    Json *lora_target_modules, *lora_modules_to_save;
 
     When logging_strategy, eval_strategy, save_strategy;
     double logging_steps, eval_steps, save_steps;
@@ -49,12 +58,19 @@ typedef struct {
     bool save_final_model, overwrite_output_dir;
 
     DeviceChoice device;
-    Switch bf16, gradient_checkpointing;
-    int zero_stage; /* 0 for auto, else the stage plus one */
-    int kernels;    /* a KernelSource */
+    Switch bf16;
+    int kernels; /* a KernelSource */
     const char *cpu_isa;
     int64_t num_gpus, num_threads;
     double stall_timeout;
+
+    int zero_stage, offload; /* or STAGE_AUTO, SET_AUTO */
+    Switch hybrid_shard, gradient_checkpointing;
+    ReduceDtype reduce_dtype;
+
+    int gpu;
+    int64_t gpus, gpus_per_node;
+    double gpu_memory_gb, host_memory_gb;
 
     Json *prompt;
     const char *system_prompt;

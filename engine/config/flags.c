@@ -54,11 +54,11 @@ static bool take_value(Words *words, const char *name, Json **value, Error *err)
         *value = word ? take_list(words) : json_object_new_boolean(true);
     else if (option->type == OPTION_BOOL || option->type == OPTION_SWITCH)
         *value = word && !strpbrk(word, "./") ? take_one(words) : json_object_new_boolean(true);
-    else if (!word && strcmp(name, "resume_from_checkpoint") == 0)
+    else if (!word && (option->type == OPTION_SET || strcmp(name, "resume_from_checkpoint") == 0))
         *value = json_object_new_boolean(true);
     else if (!word)
         return refuse(err, "--%s needs a value", name);
-    else if (option->type == OPTION_TEXTS)
+    else if (option->type == OPTION_TEXTS || option->type == OPTION_SET)
         *value = take_list(words);
     else
         *value = option->type == OPTION_NUMBERS_BY_NAME ? take_pairs(words) : take_one(words);

@@ -14,7 +14,7 @@ static void print_choices(FILE *out, const char *choices, const char *separator)
 static void print_description(FILE *out, const Option *option) {
     fputs(option->help, out);
     if (option->choices) {
-        fputs(" One of: ", out);
+        fputs(option->type == OPTION_SET ? " Any of: " : " One of: ", out);
         print_choices(out, option->choices, ", ");
         fputc('.', out);
     }

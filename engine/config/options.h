@@ -12,6 +12,7 @@ typedef enum {
     OPTION_BOOL,
     OPTION_SWITCH, /* true, false or auto */
     OPTION_CHOICE, /* stored as an index into `choices` */
+    OPTION_SET,    /* some of `choices`, stored as a bit for each; or auto */
     OPTION_NUMBERS_BY_NAME,
 } OptionType;
 

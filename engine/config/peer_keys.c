@@ -5,7 +5,6 @@
 #include "engine/config/options.h"
 
 #define HARMLESS(key) key, NULL, NULL
-#define FULL_ONLY "this version fine-tunes all weights, with each rank holding the whole model"
 
 const PeerKey peer_keys[] = {
     {HARMLESS("attn_implementation")},
@@ -52,20 +51,22 @@ const PeerKey peer_keys[] = {
     {HARMLESS("use_wandb")},
 
     {"average_tokens_across_devices", "true", "the loss is always one mean over the whole step"},
+    {"bnb_4bit_quant_type", "nf4", "4-bit weights are NF4"},
     {"dataloader_drop_last", "false", "an epoch's short last step is always trained"},
+    {"deepspeed", "false", "use zero_stage and offload"},
     {"do_predict", "false", "use `finetune generate`"},
     {"fp16", "false", "use bf16"},
+    {"fsdp", "false|", "use zero_stage and hybrid_shard"},
     {"group_by_length", "false", "padding is never computed, so there is nothing to gain"},
     {"label_smoothing_factor", "0|0.0", "labels are not smoothed"},
     {"load_best_model_at_end", "false", "the final model is the last step's"},
-    {"load_in_4bit", "false", FULL_ONLY},
-    {"offload", "false|auto|none", FULL_ONLY},
-    {"optim", "adamw|adamw_torch|adamw_torch_fused", "the optimiser is AdamW with fp32 moments"},
+    {"load_in_8bit", "false", "use load_in_4bit"},
+    {"lora_task_type", "CAUSAL_LM", "the model decides the task"},
     {"push_to_hub", "false", "upload output_dir after the run"},
     {"save_only_model", "false", "checkpoints always hold the resume state"},
     {"save_safetensors", "true", "models are always saved as safetensors"},
     {"use_cpu", "false", "set device to cpu"},
-    {"use_peft", "false", FULL_ONLY},
+    {"use_dora", "false", "adapters are plain LoRA"},
 };
 
 const size_t peer_key_count = COUNT_OF(peer_keys);

@@ -7,23 +7,32 @@
 #include "base/log.h"
 #include "models/decoder/decoder.h"
 
+#define EMBEDDING DECODER_EMBEDDING ".weight"
+#define HEAD DECODER_HEAD ".weight"
+
 enum { SAMPLED_VALUES = 1024, COMPARED_AT_ONCE = 1 << 20, MISSING_LISTED = 5 };
 
 static bool is_tied(const Json *config) {
     return json_get_bool(config, "tie_word_embeddings", false);
 }
 
-static const StoredTensor *find_stored(const BaseModel *base, const char *name, bool tied) {
+/* A model saved without its head has no prefix. */
+static const StoredTensor *find_stored(const BaseModel *base, const char *name) {
     const StoredTensor *found = safetensors_find(&base->files, name);
-    /* A model saved without its head has no prefix, and of two tied names either may be kept. */
-    if (!found && strncmp(name, "model.", 6) == 0) found = safetensors_find(&base->files, name + 6);
-    if (!found && tied && strcmp(name, DECODER_EMBEDDING) == 0)
-        found = safetensors_find(&base->files, DECODER_HEAD);
-    return found;
+    return found || strncmp(name, "model.", 6) != 0 ? found
+                                                    : safetensors_find(&base->files, name + 6);
+}
+
+/* Of two tied names, either may be the one that was kept. */
+static const StoredTensor *pretrained_tensor(const BaseModel *base, const Param *param) {
+    const StoredTensor *found = find_stored(base, param->name);
+    if (found || !base->stored_tied || param->kind != PARAM_TOKEN_TABLE) return found;
+    return find_stored(base, strcmp(param->name, HEAD) == 0 ? EMBEDDING : HEAD);
 }
 
 const StoredTensor *base_model_tensor(const BaseModel *base, const Param *param) {
-    return find_stored(base, param->name, is_tied(base->model->config));
+    const StoredTensor *adapted = adapter_tensor(&base->adapter, param);
+    return adapted ? adapted : pretrained_tensor(base, param);
 }
 
 static bool compare_stored(const StoredTensor *a, const StoredTensor *b, bool *same, Error *err) {
@@ -41,17 +50,21 @@ static bool compare_stored(const StoredTensor *a, const StoredTensor *b, bool *s
 }
 
 /* Merging an adapter can leave a head of its own under a config that still says "tied". As in
- * transformers, the weights win. */
-static bool settle_tying(const BaseModel *base, Json *config, Error *err) {
-    const StoredTensor *embedding = find_stored(base, DECODER_EMBEDDING, false);
-    const StoredTensor *head = find_stored(base, DECODER_HEAD, false);
+ * transformers, the weights win. As in PEFT, a table that trains beside LoRA is a copy, tied to
+ * nothing. */
+static bool settle_tying(BaseModel *base, Json *config, Error *err) {
+    const StoredTensor *embedding = find_stored(base, EMBEDDING);
+    const StoredTensor *head = find_stored(base, HEAD);
     bool same = true;
     if (is_tied(config) && embedding && head && !compare_stored(embedding, head, &same, err))
         return false;
     if (!same)
-        log_note("config.json ties " DECODER_HEAD " to the embedding, but the stored ones differ: "
+        log_note("config.json ties " HEAD " to the embedding, but the stored ones differ: "
                  "they are trained and saved apart");
-    json_set_bool(config, "tie_word_embeddings", is_tied(config) && same);
+    base->stored_tied = is_tied(config) && same;
+    json_set_bool(config, "tie_word_embeddings",
+                  base->stored_tied && !adaptation_saves(&base->adaptation, DECODER_EMBEDDING) &&
+                      !adaptation_saves(&base->adaptation, DECODER_HEAD));
     return true;
 }
 
@@ -60,7 +73,7 @@ static bool check_stored(const BaseModel *base, const Param *param, const Stored
     if (!stored->is_float)
         return refuse(err, "%s: %s is not BF16, F16 or F32; use the unquantised model",
                       stored->path, stored->name);
-    int64_t rows = param->kind == PARAM_TOKEN_ROWS ? base->stored_vocab : param->rows;
+    int64_t rows = param->kind == PARAM_TOKEN_TABLE ? base->stored_vocab : param->rows;
     int dims = param_is_vector(param) ? 1 : 2;
     if (stored->dims == dims && stored->shape[dims - 1] == param->cols &&
         stored->count == rows * param->cols)
@@ -76,10 +89,11 @@ static bool check_none_missing(const BaseModel *base, Error *err) {
     Buffer names = {0};
     int missing = 0;
     for (ParamRef at = {0}; model_next_param(base->model, &at);)
-        if (!base_model_tensor(base, at.param) && ++missing <= MISSING_LISTED)
+        if (!param_is_adapter(at.param) && !pretrained_tensor(base, at.param) &&
+            ++missing <= MISSING_LISTED)
             buffer_printf(&names, "%s%s", missing > 1 ? ", " : "", at.param->name);
     if (missing > MISSING_LISTED) buffer_printf(&names, " and %d more", missing - MISSING_LISTED);
-    bool only_head = strcmp(buffer_text(&names), DECODER_HEAD) == 0;
+    bool only_head = strcmp(buffer_text(&names), HEAD) == 0;
     bool ok = !missing || refuse(err, "%s: the weights lack %s: %s", base->dir, names.data,
                                  only_head ? "if the head is the embedding, set "
                                              "tie_word_embeddings in config.json"
@@ -91,12 +105,13 @@ static bool check_none_missing(const BaseModel *base, Error *err) {
 static void warn_of_unused(const BaseModel *base) {
     bool *used = NEW_ARRAY(bool, base->files.tensors.count);
     for (ParamRef at = {0}; model_next_param(base->model, &at);)
-        used[base_model_tensor(base, at.param) - base->files.tensors.items] = true;
+        if (!param_is_adapter(at.param))
+            used[pretrained_tensor(base, at.param) - base->files.tensors.items] = true;
     const char *example = NULL;
     int unused = 0;
     for (size_t i = 0; i < base->files.tensors.count; i++) {
         const char *name = base->files.tensors.items[i].name;
-        if (used[i] || strcmp(name, DECODER_HEAD) == 0 || strstr(name, "inv_freq")) continue;
+        if (used[i] || strcmp(name, HEAD) == 0 || strstr(name, "inv_freq")) continue;
         example = name;
         unused++;
     }
@@ -107,44 +122,55 @@ static void warn_of_unused(const BaseModel *base) {
     free(used);
 }
 
+static bool add_to_fingerprint(BaseModel *base, const StoredTensor *stored, Error *err) {
+    float sample[SAMPLED_VALUES];
+    int64_t count = min_i64(stored->count, SAMPLED_VALUES);
+    if (!safetensors_read(sample, DTYPE_F32, stored, (stored->count - count) / 2, count, err))
+        return false;
+    base->fingerprint = hash_bytes(sample, (size_t)count * sizeof *sample, base->fingerprint);
+    return true;
+}
+
 static bool check_weights(BaseModel *base, Error *err) {
     if (!check_none_missing(base, err)) return false;
     for (ParamRef at = {0}; model_next_param(base->model, &at);) {
         const StoredTensor *stored = base_model_tensor(base, at.param);
-        float sample[SAMPLED_VALUES];
-        int64_t count = min_i64(stored->count, SAMPLED_VALUES);
-        if (!check_stored(base, at.param, stored, err) ||
-            !safetensors_read(sample, DTYPE_F32, stored, (stored->count - count) / 2, count, err))
+        if ((!param_is_adapter(at.param) &&
+             !check_stored(base, at.param, pretrained_tensor(base, at.param), err)) ||
+            (stored && !add_to_fingerprint(base, stored, err)))
             return false;
-        base->fingerprint = hash_bytes(sample, (size_t)count * sizeof *sample, base->fingerprint);
-        if (at.param->kind == PARAM_MATRIX) base->dtype = stored->dtype;
+        if (stored && at.param->kind == PARAM_MATRIX) base->dtype = stored->dtype;
     }
     warn_of_unused(base);
     return true;
 }
 
-static bool open_text(BaseModel *base, Json *model_config, const char *choice, time_t now,
-                      Error *err) {
-    if (!tokenizer_exists(base->dir))
-        return !choice || refuse(err, "chat_template is set, but %s has no tokenizer", base->dir);
-    base->tokenizer = tokenizer_load(base->dir, err);
+static bool open_text(BaseModel *base, const char *dir, Json *model_config, const char *choice,
+                      time_t now, Error *err) {
+    int64_t vocab = max_i64(base->stored_vocab, adapter_vocab(&base->adapter, &base->adaptation));
+    json_set_int(model_config, "vocab_size", vocab);
+    if (!tokenizer_exists(dir))
+        return !choice || !base->files.tensors.count ||
+               refuse(err, "chat_template is set, but %s has no tokenizer", dir);
+    base->tokenizer = tokenizer_load(dir, err);
     if (!base->tokenizer) return false;
     int32_t before = tokenizer_size(base->tokenizer);
     base->chat_is_chosen = choice != NULL;
-    if (!chat_load(base->dir, choice, base->tokenizer, now, &base->chat, err)) return false;
+    if (!chat_load(dir, choice, base->tokenizer, now, &base->chat, err)) return false;
 
     int32_t after = tokenizer_size(base->tokenizer);
-    if (after > before && after > base->stored_vocab) {
-        log_note("The vocabulary grows from %d to %d for the template's markers",
-                 base->stored_vocab, after);
+    if (after > before && after > vocab) {
+        log_note("The vocabulary grows from %" PRId64 " to %d for the template's markers", vocab,
+                 after);
         json_set_int(model_config, "vocab_size", after);
     }
     return true;
 }
 
-static bool open_generation_config(BaseModel *base, const Json *model_config, Error *err) {
-    if (dir_has_file(base->dir, "generation_config.json"))
-        base->generation_config = json_read_object_in(base->dir, "generation_config.json", err);
+static bool open_generation_config(BaseModel *base, const char *dir, const Json *model_config,
+                                   Error *err) {
+    if (dir_has_file(dir, "generation_config.json"))
+        base->generation_config = json_read_object_in(dir, "generation_config.json", err);
     else
         base->generation_config = json_object_new_object();
     if (!base->generation_config) return false;
@@ -156,32 +182,77 @@ static bool open_generation_config(BaseModel *base, const Json *model_config, Er
 }
 
 static bool create_model(BaseModel *base, Json *config, Error *err) {
-    model_free(base->model);
-    base->model = decoder_create(config, err);
+    Model *earlier = base->model;
+    base->model = decoder_create(config, &base->adaptation, err);
+    model_free(earlier);
     return base->model || error_at(err, "%s/config.json", base->dir);
 }
 
-static bool open_parts(BaseModel *base, Json *json, const Config *config, bool with_weights,
-                       time_t now, Error *err) {
+bool base_model_remake(BaseModel *base, Error *err) {
+    return create_model(base, base->model->config, err);
+}
+
+/* An adapter's own tokenizer and generation config, where it has them, come before its base's. */
+static bool open_parts(BaseModel *base, Json *json, const char *adapter_dir, const Config *config,
+                       bool with_weights, time_t now, Error *err) {
     base->fingerprint = hash_text(json_compact(json), 0);
     /* Made once to refuse a foreign model first, and again when tying and vocabulary are known. */
     if (!create_model(base, json, err)) return false;
     base->stored_vocab = base->model->vocab_size;
-    return open_generation_config(base, json, err) &&
+    bool has_text = adapter_dir && tokenizer_exists(adapter_dir);
+    bool has_stops = adapter_dir && dir_has_file(adapter_dir, "generation_config.json");
+    return open_generation_config(base, has_stops ? adapter_dir : base->dir, json, err) &&
            (!with_weights || safetensors_open_model(&base->files, base->dir, err)) &&
-           open_text(base, json, config->chat_template, now, err) &&
+           open_text(base, has_text ? adapter_dir : base->dir, json, config->chat_template, now,
+                     err) &&
            settle_tying(base, json, err) && create_model(base, json, err) &&
+           adapter_check(&base->adapter, base->model, err) &&
            (!with_weights || check_weights(base, err));
+}
+
+static bool find_base(BaseModel *base, const char *name, const char *adapter_dir,
+                      const Config *config, HubNeed need, Error *err) {
+    if (!adapter_dir) {
+        if (config->use_peft) adapter_create(&base->adapter, &base->adaptation, name, config);
+        base->dir = hub_resolve_model(name, config->model_revision, need, err);
+        return base->dir != NULL;
+    }
+    if (!adapter_open(&base->adapter, &base->adaptation, adapter_dir, config, err)) return false;
+    base->dir =
+        hub_resolve_model(json_get_string(base->adapter.config, "base_model_name_or_path", ""),
+                          json_get_string(base->adapter.config, "revision", "main"), need, err);
+    return base->dir || error_at(err, "base_model_name_or_path in %s/" ADAPTER_CONFIG, adapter_dir);
+}
+
+/* An index alone is not weights: it may have come with the config. */
+static bool has_weight_files(const char *dir) {
+    Strings names = {0};
+    Error ignored;
+    bool found = false;
+    dir_list(dir, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *dot = strrchr(names.items[i], '.');
+        found |= dot && strcmp(dot, ".safetensors") == 0;
+    }
+    strings_free(&names);
+    return found;
 }
 
 bool base_model_open(BaseModel *base, const char *name_or_path, const Config *config, HubNeed need,
                      time_t now, Error *err) {
-    *base = (BaseModel){.dtype = DTYPE_BF16};
+    *base = (BaseModel){
+        .adaptation = {.nf4 = config->load_in_4bit, .double_quant = config->use_bnb_nested_quant},
+        .dtype = DTYPE_BF16,
+        .seed = (uint64_t)config->seed};
     if (!name_or_path) return refuse(err, "model_name_or_path is not set: name a folder or hub id");
     if (config->random_weights && need == HUB_WEIGHTS) need = HUB_TOKENIZER;
-    base->dir = hub_resolve_model(name_or_path, config->model_revision, need, err);
-    Json *json = base->dir ? json_read_object_in(base->dir, "config.json", err) : NULL;
-    bool ok = json && open_parts(base, json, config, need == HUB_WEIGHTS, now, err);
+    const char *adapter_dir = dir_has_file(name_or_path, ADAPTER_CONFIG) ? name_or_path : NULL;
+    if (!find_base(base, name_or_path, adapter_dir, config, need, err)) return false;
+    /* A plan needs no weights, but checks them if they are here. */
+    bool with_weights = need == HUB_WEIGHTS || (need == HUB_CONFIG && !config->random_weights &&
+                                                has_weight_files(base->dir));
+    Json *json = json_read_object_in(base->dir, "config.json", err);
+    bool ok = json && open_parts(base, json, adapter_dir, config, with_weights, now, err);
     json_object_put(json);
     return ok;
 }
@@ -191,7 +262,11 @@ void base_model_free(BaseModel *base) {
     json_object_put(base->generation_config);
     if (base->chat) chat_free(base->chat);
     if (base->tokenizer) tokenizer_free(base->tokenizer);
+    for (size_t i = 0; i < COUNT_OF(base->typical); i++) free(base->typical[i].mean);
+    free(base->fresh.items);
     model_free(base->model);
+    adaptation_free(&base->adaptation);
+    adapter_free(&base->adapter);
     free(base->dir);
 }
 

@@ -1,25 +1,38 @@
 /* The pretrained model that a command starts from: its folder, read and checked, but with the
- * weights still on disk. */
+ * weights still on disk. An adapter's folder stands for its base model with that adapter on it. */
 #pragma once
 
 #include "base/hub.h"
 #include "base/safetensors.h"
+#include "base/threads.h"
 #include "data/chat/chat.h"
-#include "engine/config/config.h"
-#include "models/model.h"
+#include "engine/save/adapter.h"
+
+typedef struct {
+    float *mean;
+    double size;
+} TypicalRow;
 
 typedef struct {
     char *dir;
-    Model *model;
+    Adapter adapter;
+    Adaptation adaptation;
+    Model *model;         /* points to the adaptation, so a BaseModel does not move */
     Tokenizer *tokenizer; /* NULL if the folder has none */
     ChatFormat *chat;     /* NULL if there is no template */
     bool chat_is_chosen;  /* by the user, in place of the model's own */
     Json *generation_config;
 
-    TensorFiles files;    /* empty unless weights were asked for */
+    TensorFiles files; /* empty if weights were neither asked for nor there */
+    bool stored_tied;
     int32_t stored_vocab; /* rows in the files; a template's new markers come after them */
     DType dtype;          /* of the stored weights */
     uint64_t fingerprint; /* of config.json and a sample of each tensor */
+
+    /* For start_values.h. */
+    uint64_t seed;
+    TokenIds fresh;
+    TypicalRow typical[2]; /* of the embedding, and of a head of its own */
 } BaseModel;
 
 /* `now` is the date that chat templates see. Free it even on failure. */
@@ -27,7 +40,11 @@ bool base_model_open(BaseModel *base, const char *name_or_path, const Config *co
                      time_t now, Error *err);
 void base_model_free(BaseModel *base);
 
-/* Where a tensor of the model's table is stored; NULL only with random weights. */
+/* Makes the model again, for a changed adaptation. */
+bool base_model_remake(BaseModel *base, Error *err);
+
+/* Where a tensor of the model's table is stored; NULL for a new adapter's and with random weights.
+ */
 const StoredTensor *base_model_tensor(const BaseModel *base, const Param *param);
 
 /* The ids at which generation ends, as a new array: the model's, then the template's turn ends. */

@@ -45,12 +45,24 @@ static char *range_name(const Param *param, Plane plane, int64_t first) {
     return xformat("%s/%s@%" PRId64, param->name, plane_names[plane], first);
 }
 
-static bool write_state(Save *save, const Store *store, Error *err) {
+int64_t checkpoint_bytes(const Model *model, DType save_dtype) {
+    return model_trained_parameters(model) *
+           (int64_t)(dtype_size(save_dtype) + PLANE_COUNT * sizeof(float));
+}
+
+static bool next_trained(const Model *model, ParamRef *at) {
+    while (model_next_param(model, at))
+        if (at->param->bank == BANK_TRAINED) return true;
+    return false;
+}
+
+static bool write_state(Save *save, const StoreSource *source, Error *err) {
+    const Model *model = source->store->rig->model;
     FileWriter *writer = save_open(save, STATE_FILE, err);
     if (!writer) return false;
     SafetensorsHeader header = {0};
-    for (ParamRef at = {0}; model_next_param(store->model, &at);) {
-        for (Plane plane = 0; plane < COUNT_OF(plane_names); plane++) {
+    for (ParamRef at = {0}; next_trained(model, &at);) {
+        for (Plane plane = 0; plane < PLANE_COUNT; plane++) {
             char *name = range_name(at.param, plane, 0);
             safetensors_declare(&header, name, DTYPE_F32, 1, (int64_t[]){param_count(at.param)});
             free(name);
@@ -58,12 +70,12 @@ static bool write_state(Save *save, const Store *store, Error *err) {
     }
     safetensors_write_header(writer, &header);
 
-    float *values = NEW_ARRAY(float, PIECE_MAX);
-    for (ParamRef at = {0}; model_next_param(store->model, &at);) {
+    float *values = NEW_ARRAY(float, SPAN_MAX);
+    for (ParamRef at = {0}; next_trained(model, &at);) {
         log_status("Saving the state of %s", at.param->name);
-        for (Plane plane = 0; plane < COUNT_OF(plane_names); plane++) {
-            for (Piece piece = {.at = at}; piece_next(&piece);) {
-                store_get(store, plane, piece, values, DTYPE_F32);
+        for (Plane plane = 0; plane < PLANE_COUNT; plane++) {
+            for (Span rest = span_of_param(at), piece; span_take(&rest, &piece);) {
+                store_get(source->store, source->cluster, plane, piece, values, DTYPE_F32);
                 writer_write(writer, values, (size_t)piece.count * sizeof *values);
             }
         }
@@ -80,7 +92,7 @@ bool checkpoint_remove(const char *dir, Error *err) {
 bool checkpoint_save(const char *dir, const Export *export, Json *record, Error *err) {
     Save save = save_begin(dir);
     bool ok = checkpoint_remove(dir, err) && export_model(&save, export, err) &&
-              write_state(&save, export->store, err);
+              write_state(&save, export->source, err);
     if (save_commit(&save, ok, record, err)) return true;
     Error ignored; /* If the disk is full, leave it no fuller. */
     checkpoint_remove(dir, &ignored);
@@ -101,34 +113,50 @@ static bool open_state(TensorFiles *files, const char *dir, const Json *manifest
 }
 
 /* A tensor's ranges follow each other: each is named by where the one before it ends. */
-static bool read_piece(float *values, const TensorFiles *files, Plane plane, Piece piece,
-                       Error *err) {
-    int64_t total = param_count(piece.at.param), end = piece.first + piece.count;
+static bool read_values(float *values, const TensorFiles *files, Plane plane, const Param *param,
+                        int64_t first, int64_t end, Error *err) {
     for (int64_t start = 0; start < end;) {
-        char *name = range_name(piece.at.param, plane, start);
+        char *name = range_name(param, plane, start);
         const StoredTensor *range = safetensors_find(files, name);
         free(name);
-        if (!range || !range->is_float || range->count < 1 || start + range->count > total)
-            return refuse(err, "it does not hold this model's %s", piece.at.param->name);
-        int64_t from = max_i64(start, piece.first), to = min_i64(start + range->count, end);
-        if (from < to && !safetensors_read(values + (from - piece.first), DTYPE_F32, range,
-                                           from - start, to - from, err))
+        if (!range || !range->is_float || range->count < 1 ||
+            start + range->count > param_count(param))
+            return refuse(err, "it does not hold this model's %s", param->name);
+        int64_t from = max_i64(start, first), to = min_i64(start + range->count, end);
+        if (from < to && !safetensors_read(values + (from - first), DTYPE_F32, range, from - start,
+                                           to - from, err))
             return false;
         start += range->count;
     }
     return true;
 }
 
+/* A bank is restored in its own order, since a block of 8-bit moments may span two tensors. */
+static bool read_span(float *values, const TensorFiles *files, const Model *model, Plane plane,
+                      Span span, Error *err) {
+    memset(values, 0, (size_t)span.count * sizeof *values);
+    for (ParamRef at = {span.unit, NULL}; next_trained(model, &at) && at.unit == span.unit;) {
+        Span part = span_overlap(span, span_of_param(at));
+        int64_t first = part.first - at.param->offset;
+        if (part.count && !read_values(values + (part.first - span.first), files, plane, at.param,
+                                       first, first + part.count, err))
+            return false;
+    }
+    return true;
+}
+
 bool checkpoint_restore(Store *store, const Cluster *cluster, const char *dir, const Json *manifest,
                         Error *err) {
+    const Model *model = store->rig->model;
     TensorFiles files = {0};
-    float *values = NEW_ARRAY(float, PIECE_MAX);
+    float *values = NEW_ARRAY(float, SPAN_MAX);
     bool reads = cluster->rank == 0, ok = !reads || open_state(&files, dir, manifest, err);
-    for (ParamRef at = {0}; model_next_param(store->model, &at);) {
-        log_status("Restoring %s", at.param->name);
-        for (Plane plane = 0; plane < COUNT_OF(plane_names); plane++) {
-            for (Piece piece = {.at = at}; piece_next(&piece);) {
-                ok = ok && (!reads || read_piece(values, &files, plane, piece, err));
+    for (size_t u = 0; u < model->units.count; u++) {
+        log_status("Restoring part %zu of %zu", u + 1, model->units.count);
+        Span bank = {u, BANK_TRAINED, 0, model->units.items[u].table.sizes[BANK_TRAINED]};
+        for (Plane plane = 0; plane < PLANE_COUNT; plane++) {
+            for (Span rest = bank, piece; span_take(&rest, &piece);) {
+                ok = ok && (!reads || read_span(values, &files, model, plane, piece, err));
                 cluster_broadcast(cluster, values, (size_t)piece.count * sizeof *values);
                 store_put(store, plane, piece, values, DTYPE_F32);
             }

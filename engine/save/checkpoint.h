@@ -1,5 +1,5 @@
-/* checkpoint-N folders: a model at the top, and what resuming needs in resume/. Every rank holds
- * the whole state, so rank 0 alone touches the disk and hosts need not share one. */
+/* checkpoint-N folders: a model or an adapter at the top, and what resuming needs in resume/. All
+ * of it streams through rank 0, which alone touches the disk, so hosts need not share one. */
 #pragma once
 
 #include "engine/cluster/cluster.h"
@@ -10,7 +10,9 @@ typedef VECTOR(int64_t) Steps;
 char *checkpoint_path(const char *output_dir, int64_t step);
 Steps checkpoint_list(const char *output_dir); /* newest first, complete or not */
 
-/* On rank 0. `record` is the rest of the manifest. */
+int64_t checkpoint_bytes(const Model *model, DType save_dtype);
+
+/* On rank 0, for an export from a StoreSource. `record` is the rest of the manifest. */
 bool checkpoint_save(const char *dir, const Export *export, Json *record, Error *err);
 bool checkpoint_remove(const char *dir, Error *err);
 

@@ -11,9 +11,11 @@ typedef VECTOR(Shard) Shards;
 static Shards plan_shards(const Export *export) {
     Shards shards = {0};
     size_t filled = 0;
-    for (ParamRef at = {0}; model_next_param(export->store->model, &at);) {
+    for (ParamRef at = {0}; model_next_param(export->base->model, &at);) {
+        if (export->adapter_only ? at.param->bank != BANK_TRAINED : param_is_adapter(at.param))
+            continue;
         size_t bytes = (size_t)param_count(at.param) * dtype_size(export->dtype);
-        if (!shards.count || filled + bytes > export->shard_bytes) {
+        if (!shards.count || (!export->adapter_only && filled + bytes > export->shard_bytes)) {
             vector_push(&shards, (Shard){0});
             filled = 0;
         }
@@ -35,15 +37,16 @@ static bool all_finite(const void *values, DType dtype, int64_t count) {
 }
 
 static bool write_tensor(FileWriter *writer, const Export *export, ParamRef at, Error *err) {
-    void *values = xmalloc(PIECE_MAX * sizeof(float));
+    void *values = xmalloc(SPAN_MAX * sizeof(float));
     bool ok = true;
     log_status("Saving %s", at.param->name);
-    for (Piece piece = {.at = at}; ok && piece_next(&piece);) {
-        store_get(export->store, PLANE_WEIGHT, piece, values, export->dtype);
-        ok = all_finite(values, export->dtype, piece.count) ||
-             fail(err, "%s is not finite in %s, so the model was not saved", at.param->name,
-                  dtype_name(export->dtype));
-        if (ok) writer_write(writer, values, (size_t)piece.count * dtype_size(export->dtype));
+    for (int64_t first = 0; ok && first < param_count(at.param); first += SPAN_MAX) {
+        int64_t count = min_i64(param_count(at.param) - first, SPAN_MAX);
+        ok = export->read(export, at, first, count, values, err) &&
+             (all_finite(values, export->dtype, count) ||
+              fail(err, "%s is not finite in %s, so the model was not saved", at.param->name,
+                   dtype_name(export->dtype)));
+        if (ok) writer_write(writer, values, (size_t)count * dtype_size(export->dtype));
     }
     log_status_clear();
     free(values);
@@ -59,7 +62,9 @@ static bool write_shard(Save *save, const char *name, const Export *export, cons
         const Param *param = shard->items[i].param;
         int64_t shape[] = {param->rows, param->cols};
         int dims = param_is_vector(param) ? 1 : 2;
-        safetensors_declare(&header, param->name, export->dtype, dims, shape + 2 - dims);
+        char *stored = xformat("%s%s", export->adapter_only ? ADAPTER_PREFIX : "", param->name);
+        safetensors_declare(&header, stored, export->dtype, dims, shape + 2 - dims);
+        free(stored);
     }
     safetensors_write_header(writer, &header);
     bool ok = true;
@@ -73,7 +78,7 @@ static bool write_weights(Save *save, const Export *export, Error *err) {
     Json *index = json_object_new_object(), *metadata = json_object_new_object();
     Json *map = json_object_new_object();
     json_set_int(metadata, "total_size",
-                 model_parameters(export->store->model) * (int64_t)dtype_size(export->dtype));
+                 model_parameters(export->base->model) * (int64_t)dtype_size(export->dtype));
     json_set(index, "metadata", metadata);
     json_set(index, "weight_map", map);
 
@@ -81,7 +86,7 @@ static bool write_weights(Save *save, const Export *export, Error *err) {
     for (size_t s = 0; s < shards.count; s++) {
         const Shard *shard = &shards.items[s];
         char *name = shards.count == 1
-                         ? xstrdup("model.safetensors")
+                         ? xstrdup(export->adapter_only ? ADAPTER_WEIGHTS : "model.safetensors")
                          : xformat("model-%05zu-of-%05zu.safetensors", s + 1, shards.count);
         for (size_t i = 0; i < shard->count; i++)
             json_set_string(map, shard->items[i].param->name, name);
@@ -100,6 +105,13 @@ static bool write_config(Save *save, const Export *export, Error *err) {
     json_set_string(config, "torch_dtype", dtype_name(export->dtype)); /* transformers 4 */
     json_set_string(config, "dtype", dtype_name(export->dtype));       /* and 5 */
     bool ok = save_json(save, "config.json", config, err);
+    json_object_put(config);
+    return ok;
+}
+
+static bool write_adapter_config(Save *save, const Export *export, Error *err) {
+    Json *config = adapter_describe(&export->base->adapter, export->base->model);
+    bool ok = save_json(save, ADAPTER_CONFIG, config, err);
     json_object_put(config);
     return ok;
 }
@@ -127,20 +139,27 @@ static bool write_tokenizer_file(void *save, const char *name, const char *bytes
 bool export_model(Save *save, const Export *export, Error *err) {
     const BaseModel *base = export->base;
     const char *template = base->chat_is_chosen ? chat_source(base->chat) : NULL;
-    return write_weights(save, export, err) && write_config(save, export, err) &&
+    return write_weights(save, export, err) &&
+           (export->adapter_only ? write_adapter_config : write_config)(save, export, err) &&
            write_generation_config(save, export, err) &&
            (!base->tokenizer ||
             tokenizer_export(base->tokenizer, template, write_tokenizer_file, save, err));
 }
 
-void export_round_in_place(Store *store, DType dtype) {
-    if (dtype == DTYPE_F32 || dtype == store->units[0].weight.dtype) return;
-    void *values = xmalloc(PIECE_MAX * dtype_size(dtype));
-    for (ParamRef at = {0}; model_next_param(store->model, &at);) {
-        for (Piece piece = {.at = at}; piece_next(&piece);) {
-            store_get(store, PLANE_WEIGHT, piece, values, dtype);
-            store_put(store, PLANE_WEIGHT, piece, values, dtype);
-        }
-    }
-    free(values);
+bool export_read_store(const Export *export, ParamRef at, int64_t first, int64_t count,
+                       void *values, Error *err) {
+    (void)err;
+    const StoreSource *source = export->source;
+    store_get(source->store, source->cluster, PLANE_WEIGHT,
+              (Span){at.unit, at.param->bank, at.param->offset + first, count}, values,
+              export->dtype);
+    return true;
+}
+
+DType export_dtype(const Config *config, DType by_default) {
+    const DType dtypes[] = {[SAVE_AS_BASE] = by_default,
+                            [SAVE_BFLOAT16] = DTYPE_BF16,
+                            [SAVE_FLOAT16] = DTYPE_F16,
+                            [SAVE_FLOAT32] = DTYPE_F32};
+    return dtypes[config->save_dtype];
 }

@@ -1,22 +1,38 @@
-/* Writes a model folder in the base model's layout, which transformers 4 and 5 load as it is. */
+/* Writes a model folder in the base model's layout, which transformers 4 and 5 load as it is, or an
+ * adapter's folder as PEFT writes it. */
 #pragma once
 
 #include "engine/save/base_model.h"
 #include "engine/save/manifest.h"
-#include "engine/step/store.h"
+#include "engine/step/access.h"
 
 #define EXPORT_SHARD_BYTES (5 * GIB)
 
-typedef struct {
+typedef struct Export Export;
+
+/* Gives a tensor's values in the export's dtype. It is asked for them in order. */
+typedef bool ExportRead(const Export *export, ParamRef at, int64_t first, int64_t count,
+                        void *values, Error *err);
+
+struct Export {
     const BaseModel *base;
-    const Store *store;
+    ExportRead *read;
+    void *source;
     DType dtype;
+    bool adapter_only;
     bool learned_chats; /* then the template's turn ends become stop ids */
     size_t shard_bytes;
-} Export;
+};
 
 /* Fails rather than save a weight that is not finite. */
 bool export_model(Save *save, const Export *export, Error *err);
 
-/* Rounds the store's weights as an export does, so that they can be evaluated as saved. */
-void export_round_in_place(Store *store, DType dtype);
+/* The source for a run's own weights, on rank 0 while the others serve them. */
+typedef struct {
+    const Store *store;
+    const Cluster *cluster;
+} StoreSource;
+
+ExportRead export_read_store;
+
+DType export_dtype(const Config *config, DType by_default);

@@ -1,10 +1,9 @@
-/* Fills the store with the weights that a run starts from. */
+/* Fills a new store with the weights that a run starts from. Each rank reads only what it owns. */
 #pragma once
 
-#include "engine/save/base_model.h"
-#include "engine/step/store.h"
+#include "engine/save/start_values.h"
+#include "engine/step/access.h"
 
-/* `markers` may be NULL. Those that the base model never trained, and any that its files have no
- * row for, start near the mean token. A base with no weights gets random ones. */
-bool load_base_weights(Store *store, const BaseModel *base, const TokenIds *markers, uint64_t seed,
-                       Error *err);
+/* A resumed run takes the trained weights from its checkpoint instead. */
+bool load_weights(Store *store, const BaseModel *base, bool frozen_only, ThreadPool *pool,
+                  Error *err);

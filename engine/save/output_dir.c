@@ -28,6 +28,11 @@ bool output_is_finished(const char *output_dir) {
     return finished;
 }
 
+bool output_has_model(const char *dir) {
+    return (dir_has_file(dir, "config.json") && safetensors_model_exists(dir)) ||
+           dir_has_file(dir, ADAPTER_CONFIG);
+}
+
 time_t output_start_time(const Config *config) {
     const char *named = output_named_checkpoint(config);
     Json *manifest = named ? try_manifest(named) : NULL;
@@ -139,9 +144,7 @@ static bool refuse_other_run(const char *dir, const Json *run, const Json *manif
 static bool check_not_foreign(const char *dir, Error *err) {
     Steps steps = checkpoint_list(dir);
     free(steps.items);
-    if (dir_has_file(dir, METRICS_FILE) || (!steps.count && !dir_has_file(dir, "config.json")) ||
-        (!steps.count && !safetensors_model_exists(dir)))
-        return true;
+    if (dir_has_file(dir, METRICS_FILE) || (!steps.count && !output_has_model(dir))) return true;
     return refuse(err,
                   "%s holds a model or checkpoints that finetune did not write: choose another "
                   "output_dir, or pass --overwrite_output_dir",
@@ -198,22 +201,27 @@ void start_free(Start *start) {
 
 /* ---- Clearing ---- */
 
-static bool is_weights_file(const char *name) {
-    return strncmp(name, "model", 5) == 0 && strstr(name, ".safetensors");
+static bool is_model_file(const char *name) {
+    return (strncmp(name, "model", 5) == 0 && strstr(name, ".safetensors")) ||
+           strcmp(name, ADAPTER_CONFIG) == 0 || strcmp(name, ADAPTER_WEIGHTS) == 0;
+}
+
+bool output_clear_model(const char *dir, Error *err) {
+    Strings names = {0};
+    bool ok = dir_create(dir, err) && manifest_withdraw(dir, err) && dir_list(dir, &names, err);
+    /* A loader would prefer a stale single file or adapter to our shards. */
+    for (size_t i = 0; ok && i < names.count; i++) {
+        char *path = path_join(dir, names.items[i]);
+        if (is_model_file(names.items[i]) && path_is_file(path)) ok = tree_remove(path, err);
+        free(path);
+    }
+    strings_free(&names);
+    return ok;
 }
 
 bool output_prepare(const Config *config, StartKind kind, Error *err) {
     const char *dir = config->output_dir;
-    Strings names = {0};
-    bool ok = dir_create(dir, err) && manifest_withdraw(dir, err) && dir_list(dir, &names, err);
-    /* A loader would prefer a stale single file to our shards. */
-    for (size_t i = 0; ok && i < names.count; i++) {
-        char *path = path_join(dir, names.items[i]);
-        if (is_weights_file(names.items[i]) && path_is_file(path)) ok = tree_remove(path, err);
-        free(path);
-    }
-    strings_free(&names);
-
+    bool ok = output_clear_model(dir, err);
     Steps steps = checkpoint_list(dir);
     for (size_t i = 0; ok && kind == START_FRESH && config->overwrite_output_dir && i < steps.count;
          i++) {

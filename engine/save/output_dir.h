@@ -28,12 +28,15 @@ const char *output_named_checkpoint(const Config *config);
 /* When the run that would be resumed first started, or else now. */
 time_t output_start_time(const Config *config);
 bool output_is_finished(const char *output_dir);
+bool output_has_model(const char *dir); /* or an adapter */
 
 /* A run that only has other ranks now keeps its step size, which is then written into `run`. */
 bool output_choose_start(Start *start, const Config *config, Json *run, Error *err);
 void start_free(Start *start);
 
-/* Removes an earlier final model, and before a fresh start the checkpoints too. */
+/* Makes the folder, or removes the model that it has. */
+bool output_clear_model(const char *dir, Error *err);
+/* That, and before a fresh start the checkpoints too. */
 bool output_prepare(const Config *config, StartKind kind, Error *err);
 /* Removes this run's oldest checkpoints beyond save_total_limit, once `step` is committed. */
 void output_prune(const Config *config, const Json *run, int64_t step);

@@ -1,10 +1,16 @@
 /* Activations are a stack. The forward pass pushes each unit's output and then whatever the unit
  * keeps; the backward pass pops them in reverse. With recomputation, what a unit keeps is popped at
- * once and pushed again just before its backward. */
+ * once and pushed again just before its backward.
+ *
+ * Before a unit's kernels are queued, all that the next unit needs is set going on the other
+ * streams. A rank with an empty micro-batch makes the same walk and leaves out only the kernels. */
 #include "engine/step/engine.h"
 
+#include "engine/step/fetch.h"
+#include "engine/step/gradients.h"
+#include "engine/step/inputs.h"
+
 typedef struct {
-    Tensor in;
     size_t stack_top; /* before the unit took anything */
     void *acts;
     Tensor cache;
@@ -17,90 +23,108 @@ typedef struct {
 } Report;
 
 struct Engine {
-    const Model *model;
-    Layout layout;
-    Collectives *collectives;
-    Arena pools[POOL_COUNT];
+    Rig rig;
     Store store;
+    Update update;
+    Fetch fetch;
+    Gradients gradients;
+    Inputs inputs;
     Staging staging;
     Ctx ctx;
     UnitState *units;
+    size_t last, first_trained;
     Report *report;
 };
 
 /* ---- The walk ---- */
 
-static void enter_unit(Engine *e, size_t u) {
-    int tied_to = e->model->units.items[u].tied_to;
-    e->ctx.own = store_weights(&e->store, u);
-    e->ctx.tied = tied_to == NOT_TIED ? (Weights){0} : store_weights(&e->store, (size_t)tied_to);
-    e->ctx.cache = e->units[u].cache;
+static const Unit *unit_at(const Engine *e, size_t u) {
+    return &e->rig.model->units.items[u];
 }
 
-static bool is_last(const Engine *e, size_t u) {
-    return u + 1 == e->model->units.count;
+static bool has_tokens(const Engine *e) {
+    return e->ctx.batch.tokens.cols > 0;
 }
 
-static bool is_recomputed(const Engine *e, size_t u) {
-    return e->layout.recompute && !is_last(e, u);
+static bool keeps_activations(const Engine *e, size_t u) {
+    return e->ctx.training && u >= e->first_trained &&
+           (u >= e->rig.layout.recomputed || u == e->last);
 }
 
-static Tensor take_residual_stream(Engine *e) {
-    return ctx_tensor(&e->ctx, e->ctx.batch.tokens.cols, e->model->width);
+static void await_weights(Engine *e, size_t u) {
+    int lender = unit_at(e, u)->tied_to;
+    e->ctx.own = fetch_await(&e->fetch, u);
+    e->ctx.tied = lender == NOT_TIED ? (Weights){0} : fetch_await(&e->fetch, (size_t)lender);
 }
 
-static void forward_unit(Engine *e, size_t u, Tensor out) {
-    const Unit *unit = &e->model->units.items[u];
-    enter_unit(e, u);
+static void run_forward(Engine *e, size_t u, Tensor out) {
+    const Unit *unit = unit_at(e, u);
     e->units[u].stack_top = e->ctx.arena->used;
-    unit->kind->forward(&e->ctx, unit->layers, e->units[u].acts, out, e->units[u].in);
+    e->ctx.cache = e->units[u].cache;
+    unit->kind->forward(&e->ctx, unit->layers, e->units[u].acts, out, e->inputs.of_unit[u]);
 }
 
-static void backward_unit(Engine *e, size_t u, Tensor d) {
-    const Unit *unit = &e->model->units.items[u];
-    if (is_recomputed(e, u)) forward_unit(e, u, (Tensor){0});
-    enter_unit(e, u);
-    unit->kind->backward(&e->ctx, unit->layers, e->units[u].acts, d, e->units[u].in);
+static void run_backward(Engine *e, size_t u, Tensor d) {
+    const Unit *unit = unit_at(e, u);
+    if (!keeps_activations(e, u)) run_forward(e, u, (Tensor){0});
+    e->ctx.own.grads = gradients_of(&e->gradients, u);
+    if (unit->tied_to != NOT_TIED)
+        e->ctx.tied.grads = gradients_of(&e->gradients, (size_t)unit->tied_to);
+    unit->kind->backward(&e->ctx, unit->layers, e->units[u].acts, d, e->inputs.of_unit[u]);
     arena_release(e->ctx.arena, e->units[u].stack_top);
 }
 
-/* A tied tensor belongs to the earlier of its units, so it is reduced after its last use. */
-static void reduce_unit(Engine *e, size_t u) {
-    if (e->collectives) collectives_start_sum(e->collectives, store_weights(&e->store, u).grads);
+static void walk_forward(Engine *e) {
+    inputs_begin(&e->inputs, e->ctx.batch.tokens.cols,
+                 e->ctx.training ? e->first_trained : e->last + 1);
+    for (size_t u = 0; u <= e->last; u++) {
+        await_weights(e, u);
+        if (u < e->last) fetch_start(&e->fetch, u + 1);
+        if (!has_tokens(e)) continue;
+        run_forward(e, u, u < e->last ? inputs_make(&e->inputs, u + 1) : (Tensor){0});
+        if (u < e->last) inputs_written(&e->inputs, u + 1);
+        if (!keeps_activations(e, u)) arena_release(e->ctx.arena, e->units[u].stack_top);
+    }
 }
 
-static void train_pass(Engine *e, Batch batch, bool ends_step) {
-    size_t bottom = e->ctx.arena->used, count = e->model->units.count;
-    bool empty = batch.tokens.cols == 0; /* Such a rank still joins every reduction. */
+static void prepare_backward(Engine *e, size_t u) {
+    if (!unit_at(e, u)->kind->backward_reads_no_weights) fetch_start(&e->fetch, u);
+    if (!model_unit_is_lent(e->rig.model, u)) gradients_prepare(&e->gradients, u);
+    if (has_tokens(e)) inputs_prepare(&e->inputs, u);
+}
+
+static void walk_backward(Engine *e, Tensor d) {
+    for (size_t u = e->last + 1; u-- > e->first_trained;) {
+        if (!unit_at(e, u)->kind->backward_reads_no_weights) await_weights(e, u);
+        rig_follow(&e->rig, STREAM_COMPUTE, STREAM_UPLOAD);
+        if (u > e->first_trained) prepare_backward(e, u - 1);
+        if (has_tokens(e)) run_backward(e, u, d);
+        gradients_reduce(&e->gradients, u);
+    }
+}
+
+static void train_pass(Engine *e, Batch batch, bool starts_step, bool ends_step) {
     e->ctx.batch = batch;
     e->ctx.training = true;
-    Tensor d = take_residual_stream(e), x = {0};
+    e->gradients.starts = starts_step;
+    e->gradients.ends = ends_step;
+    /* A lent unit's gradient is open from the borrower's backward to its own. */
+    rig_follow(&e->rig, STREAM_UPLOAD, STREAM_DOWNLOAD);
+    for (size_t u = 0; u <= e->last; u++)
+        if (u == e->last || model_unit_is_lent(e->rig.model, u))
+            gradients_prepare(&e->gradients, u);
 
-    for (size_t u = 0; u < count && !empty; u++) {
-        e->units[u].in = x;
-        x = is_last(e, u) ? (Tensor){0} : take_residual_stream(e);
-        forward_unit(e, u, x);
-        if (is_recomputed(e, u)) arena_release(e->ctx.arena, e->units[u].stack_top);
+    WITH_SCRATCH (&e->ctx) {
+        Tensor d = ctx_tensor(&e->ctx, batch.tokens.cols, e->rig.model->width);
+        walk_forward(e);
+        walk_backward(e, d);
     }
-    for (size_t u = count; u-- > 0;) {
-        if (!empty) backward_unit(e, u, d);
-        if (ends_step) reduce_unit(e, u);
-    }
-    arena_release(e->ctx.arena, bottom);
 }
 
 static void inference_pass(Engine *e, Batch batch) {
-    size_t bottom = e->ctx.arena->used;
     e->ctx.batch = batch;
     e->ctx.training = false;
-    Tensor streams[] = {take_residual_stream(e), take_residual_stream(e)};
-
-    for (size_t u = 0; u < e->model->units.count; u++) {
-        e->units[u].in = streams[u % 2];
-        forward_unit(e, u, is_last(e, u) ? (Tensor){0} : streams[(u + 1) % 2]);
-        arena_release(e->ctx.arena, e->units[u].stack_top);
-    }
-    arena_release(e->ctx.arena, bottom);
+    WITH_SCRATCH (&e->ctx) walk_forward(e);
 }
 
 /* ---- Steps ---- */
@@ -111,48 +135,45 @@ static Batch stage(Engine *e, const Share *share, size_t index) {
     return staging_upload(&e->staging, count ? &share->sequences.items[first] : NULL, count);
 }
 
-static void clear_scores(Engine *e) {
-    device_zero(e->ctx.dev, STREAM_COMPUTE, e->ctx.scores.data, tensor_bytes(e->ctx.scores));
-}
-
-static Scores await_scores(Engine *e) {
-    device_copy(e->ctx.dev, STREAM_COMPUTE, e->report->scores, e->ctx.scores.data,
+static Scores await_scores(Engine *e, Stream stream) {
+    device_copy(e->ctx.dev, stream, e->report->scores, e->ctx.scores.data,
                 sizeof e->report->scores);
-    device_sync(e->ctx.dev);
+    event_record(e->ctx.dev, e->rig.mark, stream);
+    event_sync(e->ctx.dev, e->rig.mark);
     return (Scores){e->report->scores[SCORE_LOSS], e->report->scores[SCORE_CORRECT]};
 }
 
-void engine_accumulate(Engine *e, const Share *share, int64_t targets) {
-    e->ctx.loss_scale = (float)(1.0 / (double)targets);
-    clear_scores(e);
-    for (size_t i = 0; i < share->ends.count; i++)
-        train_pass(e, stage(e, share, i), i + 1 == share->ends.count);
-    if (!e->collectives) return;
-    collectives_start_sum(e->collectives, e->ctx.scores);
-    collectives_finish(e->collectives);
+static void end_step(Engine *e, const AdamSettings *settings) {
+    rig_follow(&e->rig, STREAM_COMM, STREAM_COMPUTE);
+    collectives_sum(e->rig.collectives, GROUP_ALL, e->ctx.scores);
+    update_schedule(&e->update, settings);
 }
 
-StepResult engine_update(Engine *e, const AdamSettings *settings) {
-    store_update(&e->store, settings);
-    device_copy(e->ctx.dev, STREAM_COMPUTE, &e->report->adam, e->store.adam, sizeof(AdamState));
-    Scores scores = await_scores(e);
+StepResult engine_step(Engine *e, const Share *share, int64_t targets,
+                       const AdamSettings *settings) {
+    e->ctx.loss_scale = (float)(1.0 / (double)targets);
+    rig_zero(&e->rig, STREAM_COMPUTE, e->ctx.scores);
+    for (size_t i = 0; i < share->ends.count; i++)
+        train_pass(e, stage(e, share, i), i == 0, i + 1 == share->ends.count);
+    end_step(e, settings);
+    device_copy(e->ctx.dev, STREAM_COMM, &e->report->adam, e->store.adam, sizeof(AdamState));
+    Scores scores = await_scores(e, STREAM_COMM);
     return (StepResult){scores, e->report->adam.grad_norm, e->report->adam.skip != 0};
 }
 
 Scores engine_score(Engine *e, const Share *share) {
-    if (!share->sequences.count) return (Scores){0};
-    clear_scores(e);
+    rig_zero(&e->rig, STREAM_COMPUTE, e->ctx.scores);
     for (size_t i = 0; i < share->ends.count; i++) inference_pass(e, stage(e, share, i));
-    return await_scores(e);
+    return await_scores(e, STREAM_COMPUTE);
 }
 
 void engine_predict(Engine *e, float *logits, const int32_t *ids, int32_t count, int32_t cached) {
-    assert(e->layout.keeps_cache && count > 0 && cached + count <= e->layout.positions);
-    for (size_t u = 0; cached == 0 && u < e->model->units.count; u++)
-        device_zero(e->ctx.dev, STREAM_COMPUTE, e->units[u].cache.data,
-                    tensor_bytes(e->units[u].cache));
+    const Layout *layout = &e->rig.layout;
+    assert(layout->keeps_cache && count > 0 && cached + count <= layout->positions);
+    for (size_t u = 0; cached == 0 && u <= e->last; u++)
+        rig_zero(&e->rig, STREAM_COMPUTE, e->units[u].cache);
     for (int32_t fed = 0, length; fed < count; fed += length) {
-        length = (int32_t)min_i64(count - fed, e->layout.tokens);
+        length = (int32_t)min_i64(count - fed, layout->tokens);
         Sequence sequence = {.ids = ids + fed, .length = length, .cached = cached + fed};
         inference_pass(e, staging_upload(&e->staging, &sequence, 1));
     }
@@ -161,96 +182,151 @@ void engine_predict(Engine *e, float *logits, const int32_t *ids, int32_t count,
     device_sync(e->ctx.dev);
 }
 
+Store *engine_store(Engine *e) {
+    for (size_t u = 0; u <= e->last; u++) update_unit(&e->update, u);
+    device_sync(e->ctx.dev);
+    return &e->store;
+}
+
 /* ---- Memory ---- */
 
-static MemoryKind kind_of(int pool) {
-    return pool == POOL_PINNED ? MEMORY_PINNED : MEMORY_DEVICE;
+static MemoryKind kind_of(Pool pool) {
+    return pool_is_on_host(pool) ? MEMORY_PINNED : MEMORY_DEVICE;
 }
 
 static void lay_out(Engine *e) {
-    const Model *model = e->model;
-    const Layout *layout = &e->layout;
+    Rig *rig = &e->rig;
+    const Model *model = rig->model;
+    const Layout *layout = &rig->layout;
     Ctx *c = &e->ctx;
-    store_init(&e->store, model, c->dev, layout, e->pools);
-    staging_init(&e->staging, model, c->dev, layout, e->pools);
-    e->report = arena_tensor(&e->pools[POOL_PINNED], DTYPE_U64, 1, sizeof(Report) / 8).data;
+    *c = (Ctx){.dev = rig->dev,
+               .arena = &rig->pools[POOL_ACTIVATIONS],
+               .dtype = layout->dtype,
+               .adaptation = model->adaptation,
+               .head_rows = layout->head_rows};
+    rig->mark = event_create(rig->dev);
+    store_init(&e->store, rig);
+    update_init(&e->update, &e->store);
+    fetch_init(&e->fetch, &e->store, &e->update);
+    gradients_init(&e->gradients, &e->store);
+    inputs_init(&e->inputs, rig);
+    staging_init(&e->staging, rig);
+    e->report = rig_take(rig, POOL_HOST_BATCHES, DTYPE_U8, sizeof(Report)).data;
 
     c->scores = ctx_floats(c, 1, SCORE_COUNT);
     c->position_table = ctx_floats(c, layout->positions, model->position_width);
     if (layout->keeps_cache) c->logits = ctx_floats(c, 1, model->vocab_size);
-    for (size_t u = 0; u < model->units.count; u++) {
-        const Unit *unit = &model->units.items[u];
+    e->units = NEW_ARRAY(UnitState, model->units.count);
+    for (size_t u = 0; u <= e->last; u++) {
+        const Unit *unit = unit_at(e, u);
         e->units[u].acts = xcalloc(1, unit->kind->acts_size);
         if (layout->keeps_cache && unit->cache_width)
             e->units[u].cache = ctx_tensor(c, layout->positions, unit->cache_width);
     }
 }
 
-static Engine *assemble(const Model *model, const Layout *layout, Device *dev, MemoryUse use,
-                        Error *err) {
-    Engine *e = NEW(Engine);
-    *e = (Engine){model, *layout, .units = NEW_ARRAY(UnitState, model->units.count)};
-    e->ctx = (Ctx){.dev = dev,
-                   .arena = &e->pools[POOL_ACTIVATIONS],
-                   .dtype = layout->dtype,
-                   .head_rows = layout->head_rows};
-    for (int pool = 0; pool < POOL_COUNT; pool++) {
-        if (device_arena(dev, kind_of(pool), use.bytes[pool], &e->pools[pool], err)) continue;
-        engine_free(e);
+static void free_pools(Rig *rig) {
+    for (Pool pool = 0; pool < POOL_COUNT; pool++)
+        device_arena_free(rig->dev, kind_of(pool), &rig->pools[pool]);
+}
+
+static Engine *assemble(Rig rig, MemoryUse use, Error *err) {
+    for (Pool pool = 0; pool < POOL_COUNT; pool++) {
+        if (device_arena(rig.dev, kind_of(pool), use.bytes[pool], &rig.pools[pool], err)) continue;
+        free_pools(&rig);
         return NULL;
     }
+    Engine *e = NEW(Engine);
+    *e = (Engine){rig, .last = rig.model->units.count - 1,
+                  .first_trained = model_first_trained_unit(rig.model)};
     lay_out(e);
     return e;
 }
 
-static void dry_run(Engine *e, int64_t tokens) {
-    Batch batch = staging_largest(&e->staging, tokens);
-    if (e->layout.keeps_cache) batch.target_rows.cols = batch.targets.cols = 1;
-    if (e->layout.trains) train_pass(e, batch, false);
-    inference_pass(e, batch);
-}
-
-MemoryUse engine_measure(const Model *model, const Layout *layout, Products *products) {
-    Error err;
-    MemoryUse use = {0};
-    Device *none = device_open(&(DeviceOptions){.kind = DEVICE_NONE}, &err);
-    Engine *e = assemble(model, layout, none, use, &err);
-    assert(e);
-    e->ctx.products = products;
-    dry_run(e, layout->tokens);
-    for (int64_t tokens = layout->tokens / 2; products && tokens > 0; tokens /= 2)
-        dry_run(e, tokens);
-    for (int pool = 0; pool < POOL_COUNT; pool++) use.bytes[pool] = e->pools[pool].peak;
-    engine_free(e);
-    device_close(none);
-    return use;
-}
-
 Engine *engine_create(const Model *model, const Layout *layout, Device *dev,
                       Collectives *collectives, Error *err) {
-    Engine *e = assemble(model, layout, dev, engine_measure(model, layout, NULL), err);
+    Engine *e = assemble((Rig){model, *layout, dev, .collectives = collectives},
+                         engine_measure(model, layout, NULL), err);
     if (!e) return NULL;
-    e->collectives = collectives;
     Tensor table = e->ctx.position_table;
     float *values = xmalloc(tensor_bytes(table));
     model->fill_positions(model, values, table.rows);
     device_copy(dev, STREAM_COMPUTE, table.data, values, tensor_bytes(table));
     free(values);
+    device_sync(dev);
     return e;
 }
 
 void engine_free(Engine *e) {
     if (!e) return;
-    device_sync(e->ctx.dev);
-    staging_free(&e->staging);
-    store_release(&e->store);
-    for (size_t u = 0; u < e->model->units.count; u++) free(e->units[u].acts);
-    for (int pool = 0; pool < POOL_COUNT; pool++)
-        device_arena_free(e->ctx.dev, kind_of(pool), &e->pools[pool]);
+    device_sync(e->rig.dev);
+    for (size_t u = 0; u <= e->last; u++) free(e->units[u].acts);
     free(e->units);
+    staging_free(&e->staging);
+    inputs_free(&e->inputs);
+    gradients_free(&e->gradients);
+    fetch_free(&e->fetch);
+    update_free(&e->update);
+    store_release(&e->store);
+    event_free(e->rig.dev, e->rig.mark);
+    free_pools(&e->rig);
     free(e);
 }
 
-Store *engine_store(Engine *e) {
-    return &e->store;
+/* ---- Dry runs ---- */
+
+static Engine *dry_open(const Model *model, const Layout *layout) {
+    Error err;
+    Rig rig = {model, *layout, device_open(&(DeviceOptions){.kind = DEVICE_NONE}, &err),
+               .collectives = collectives_counting(layout->ranks, layout->shard_ranks)};
+    return assemble(rig, (MemoryUse){0}, &err);
+}
+
+static void dry_close(Engine *e) {
+    Rig rig = e->rig;
+    engine_free(e);
+    collectives_close(rig.collectives);
+    device_close(rig.dev);
+}
+
+MemoryUse engine_measure(const Model *model, const Layout *layout, Work *work) {
+    Engine *e = dry_open(model, layout);
+    Batch batch = staging_largest(&e->staging);
+    e->ctx.work = work;
+    if (layout->trains) {
+        train_pass(e, batch, true, true);
+        e->ctx.work = NULL;
+    }
+    inference_pass(e, batch);
+    MemoryUse use;
+    for (Pool pool = 0; pool < POOL_COUNT; pool++) use.bytes[pool] = e->rig.pools[pool].peak;
+    dry_close(e);
+    return use;
+}
+
+static void count_traffic(Traffic *total, const Rig *rig, double times) {
+    for (GroupKind kind = 0; kind < GROUP_COUNT; kind++)
+        total->sent[kind] += times * collectives_bytes_sent(rig->collectives, kind);
+    total->up += times * rig->bytes_up;
+    total->down += times * rig->bytes_down;
+}
+
+/* Adds `times` the traffic of one step to the total. */
+static void dry_step(Engine *e, int micro_batches, Traffic *total, double times) {
+    count_traffic(total, &e->rig, -times);
+    for (int i = 0; i < micro_batches; i++)
+        train_pass(e, staging_largest(&e->staging), i == 0, i + 1 == micro_batches);
+    end_step(e, &(AdamSettings){0});
+    count_traffic(total, &e->rig, times);
+}
+
+/* The first step is unlike the rest, and each micro-batch after a step's first adds the same. */
+Traffic engine_measure_traffic(const Model *model, const Layout *layout, int64_t micro_batches) {
+    Traffic total = {0};
+    Engine *e = dry_open(model, layout);
+    dry_step(e, 1, &total, 0);
+    dry_step(e, 1, &total, (double)(2 - micro_batches));
+    dry_step(e, 2, &total, (double)(micro_batches - 1));
+    dry_close(e);
+    return total;
 }

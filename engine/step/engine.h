@@ -1,25 +1,18 @@
-/* Walks a model's units over micro-batches. Recomputation and the overlap of reductions with the
- * backward pass live here alone, and one process runs the same walk as sixteen. */
+/* Walks a model's units over micro-batches: fetch the weights, compute, reduce the gradient. All
+ * sharding, offload, recomputation and overlap live below this header, and one process runs the
+ * same walk as sixteen. All ranks must make the same calls, with as many micro-batches. */
 #pragma once
 
-#include "engine/cluster/collectives.h"
 #include "engine/step/split.h"
 #include "engine/step/store.h"
 
 typedef struct Engine Engine;
 
-typedef struct {
-    size_t bytes[POOL_COUNT];
-} MemoryUse;
-
-/* What engine_create would allocate, found by running the real code with no storage. If `products`
- * is given, it gets the products of micro-batches of all sizes. */
-MemoryUse engine_measure(const Model *model, const Layout *layout, Products *products);
-
-/* `collectives` may be NULL for a lone rank. Nothing is allocated on the device after this. */
+/* Nothing is allocated on the device after this. */
 Engine *engine_create(const Model *model, const Layout *layout, Device *dev,
                       Collectives *collectives, Error *err);
 void engine_free(Engine *engine);
+/* Finishes the last update and waits for the device, so that the host may read or write. */
 Store *engine_store(Engine *engine);
 
 typedef struct {
@@ -32,10 +25,10 @@ typedef struct {
     bool skipped;
 } StepResult;
 
-/* Queues the gradient of the mean loss over the step's `targets`, summed over all ranks. */
-void engine_accumulate(Engine *engine, const Share *share, int64_t targets);
-/* Queues the update, and waits for the step: the host's only wait in it. */
-StepResult engine_update(Engine *engine, const AdamSettings *settings);
+/* One update by the mean loss over the `targets` of all ranks. The host waits once, for the norm;
+ * the weights change as the next pass reaches them. */
+StepResult engine_step(Engine *engine, const Share *share, int64_t targets,
+                       const AdamSettings *settings);
 
 /* This rank's scores, with no gradient and no dropout. */
 Scores engine_score(Engine *engine, const Share *share);
@@ -43,3 +36,19 @@ Scores engine_score(Engine *engine, const Share *share);
 /* Feeds tokens that follow `cached` earlier ones, and gives the V logits of the next. */
 void engine_predict(Engine *engine, float *logits, const int32_t *ids, int32_t count,
                     int32_t cached);
+
+/* ---- Dry runs: the real walk, with no storage and no kernels ---- */
+
+typedef struct {
+    size_t bytes[POOL_COUNT];
+} MemoryUse;
+
+typedef struct {
+    double sent[GROUP_COUNT];
+    double up, down; /* between device and host */
+} Traffic;
+
+/* What engine_create would allocate. If `work` is given, it gets that of one full micro-batch. */
+MemoryUse engine_measure(const Model *model, const Layout *layout, Work *work);
+/* One rank's bytes in a step of so many full micro-batches. */
+Traffic engine_measure_traffic(const Model *model, const Layout *layout, int64_t micro_batches);

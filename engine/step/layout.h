@@ -2,15 +2,26 @@
 
 #include "base/tensor.h"
 
-/* How a step is laid out in memory. Only the dtype changes results by more than rounding. */
+enum { OFFLOAD_OPTIMIZER = 1, OFFLOAD_GRADIENTS = 2, OFFLOAD_ACTIVATIONS = 4 };
+
+/* How a step is laid out over ranks and memories. */
 typedef struct {
-    DType dtype;
+    /* These change results by more than rounding, so only the user sets them. */
+    DType dtype, reduce_dtype;
+    bool small_moments;
+
     bool trains;
-    bool recompute;
-    int64_t tokens;    /* the most in one micro-batch */
-    int64_t positions; /* the longest sequence */
-    int64_t head_rows; /* rows of logits at once */
     bool keeps_cache;  /* for generation: every position's keys and values */
+    int64_t positions; /* the longest sequence */
+    int ranks;
+
+    /* The planner's choices. */
+    int stage;         /* ZeRO: from 1 the optimiser's state is sharded, 2 gradients, 3 weights */
+    int shard_ranks;   /* that hold one copy between them; 1 at stage 0 */
+    int offload;       /* OFFLOAD_ bits: what waits in host memory */
+    size_t recomputed; /* so many units, from the first, keep only their input */
+    int64_t tokens;    /* the most in one micro-batch */
+    int64_t head_rows; /* rows of logits at once */
 } Layout;
 
 typedef enum {
@@ -18,6 +29,14 @@ typedef enum {
     POOL_GRADIENTS,
     POOL_OPTIMIZER,
     POOL_ACTIVATIONS,
-    POOL_PINNED, /* on the host; the others are on the device */
+    POOL_WINDOWS, /* where what is sharded or offloaded is whole for a moment */
+    POOL_HOST_GRADIENTS,
+    POOL_HOST_OPTIMIZER,
+    POOL_HOST_ACTIVATIONS,
+    POOL_HOST_BATCHES,
     POOL_COUNT,
 } Pool;
+
+static inline bool pool_is_on_host(Pool pool) {
+    return pool >= POOL_HOST_GRADIENTS;
+}

@@ -1,5 +1,7 @@
 #include "engine/step/split.h"
 
+#include <string.h>
+
 typedef struct {
     size_t index; /* in the step */
     int32_t length;
@@ -12,9 +14,9 @@ static int longest_first(const void *a, const void *b) {
     return left->index < right->index ? -1 : 1;
 }
 
-static int by_bin(const void *a, const void *b) {
+static int last_bin_first(const void *a, const void *b) {
     const Item *left = a, *right = b;
-    if (left->bin != right->bin) return left->bin < right->bin ? -1 : 1;
+    if (left->bin != right->bin) return left->bin > right->bin ? -1 : 1;
     return left->index < right->index ? -1 : 1;
 }
 
@@ -32,30 +34,47 @@ static int64_t deal(Item *items, size_t count, int64_t bins) {
     return fullest;
 }
 
+/* The items of each rank stay longest first. */
+static void sort_by_rank(Item *items, size_t count, size_t *starts, int ranks) {
+    Item *dealt = NEW_ARRAY(Item, count);
+    memcpy(dealt, items, count * sizeof *items);
+    for (int rank = 0; rank < ranks; rank++) {
+        starts[rank + 1] = starts[rank];
+        for (size_t i = 0; i < count; i++)
+            if (dealt[i].bin == rank) items[starts[rank + 1]++] = dealt[i];
+    }
+    free(dealt);
+}
+
+static bool deal_every_rank(Item *items, const size_t *starts, int ranks, int64_t batches,
+                            int64_t capacity) {
+    for (int rank = 0; rank < ranks; rank++)
+        if (deal(items + starts[rank], starts[rank + 1] - starts[rank], batches) > capacity)
+            return false;
+    return true;
+}
+
 void split_step(Share *share, const Sequences *step, int rank, int ranks, int64_t capacity) {
     Item *items = NEW_ARRAY(Item, step->count);
+    size_t *starts = NEW_ARRAY(size_t, ranks + 1);
     for (size_t i = 0; i < step->count; i++) items[i] = (Item){i, step->items[i].length, 0};
     qsort(items, step->count, sizeof *items, longest_first);
     assert(!step->count || items[0].length <= capacity);
-    deal(items, step->count, ranks);
+    int64_t batches = max_i64(ceil_div(deal(items, step->count, ranks), capacity), 1);
+    sort_by_rank(items, step->count, starts, ranks);
+    while (!deal_every_rank(items, starts, ranks, batches, capacity)) batches += 1 + batches / 16;
 
-    size_t mine = 0;
-    int64_t tokens = 0;
-    for (size_t i = 0; i < step->count; i++) {
-        if (items[i].bin != rank) continue;
-        tokens += items[i].length;
-        items[mine++] = items[i];
-    }
-    int64_t batches = max_i64(ceil_div(tokens, capacity), 1);
-    while (deal(items, mine, batches) > capacity) batches += 1 + batches / 16;
-    qsort(items, mine, sizeof *items, by_bin);
-
+    /* Any empty micro-batches come first, so that the last has work for the reduction to overlap.
+     */
+    Item *mine = items + starts[rank], *end = items + starts[rank + 1];
+    qsort(mine, (size_t)(end - mine), sizeof *mine, last_bin_first);
     share->sequences.count = share->ends.count = 0;
-    for (size_t i = 0; i < mine; i++) {
-        if (i > 0 && items[i].bin != items[i - 1].bin) vector_push(&share->ends, i);
-        vector_push(&share->sequences, step->items[items[i].index]);
+    for (int64_t bin = batches - 1; bin >= 0; bin--) {
+        for (; mine < end && mine->bin == bin; mine++)
+            vector_push(&share->sequences, step->items[mine->index]);
+        vector_push(&share->ends, share->sequences.count);
     }
-    vector_push(&share->ends, mine);
+    free(starts);
     free(items);
 }
 

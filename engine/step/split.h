@@ -9,7 +9,7 @@ typedef VECTOR(Sequence) Sequences;
 /* One rank's micro-batches, end to end. Start from {0}; it can be used again. */
 typedef struct {
     Sequences sequences;
-    VECTOR(size_t) ends; /* at least one, though that micro-batch may be empty */
+    VECTOR(size_t) ends; /* as many on every rank, and at least one; some may be empty */
 } Share;
 
 /* No micro-batch gets more than `capacity` tokens, which must hold the longest sequence. */

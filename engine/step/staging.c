@@ -5,7 +5,8 @@ typedef struct {
 } Counts;
 
 static int64_t words_needed(Counts n) {
-    return 2 * n.sequences + 2 * (n.sequences + 1) + 2 * (n.tokens + n.targets + n.embedded);
+    return 2 * (n.sequences + n.tokens) + 2 * (n.sequences + 1) +
+           2 * (n.tokens + n.targets + n.embedded);
 }
 
 static Tensor take(Tensor *rest, int64_t words) {
@@ -19,31 +20,30 @@ static Batch carve(Tensor buffer, Counts n) {
     Batch batch = {0};
     batch.dropout_keys =
         tensor_view(take(&buffer, 2 * n.sequences).data, DTYPE_U64, 1, n.sequences);
+    batch.row_keys = tensor_view(take(&buffer, 2 * n.tokens).data, DTYPE_U64, 1, n.tokens);
     batch.offsets = take(&buffer, n.sequences + 1);
     batch.key_offsets = take(&buffer, n.sequences + 1);
     batch.tokens = take(&buffer, n.tokens);
     batch.positions = take(&buffer, n.tokens);
     batch.target_rows = take(&buffer, n.targets);
     batch.targets = take(&buffer, n.targets);
-    batch.embedding_rows = take(&buffer, n.embedded);
-    batch.embedding_tokens = take(&buffer, n.embedded);
+    batch.lookup_rows = take(&buffer, n.embedded);
+    batch.lookup_targets = take(&buffer, n.embedded);
     return batch;
 }
 
-void staging_init(Staging *s, const Model *model, Device *dev, const Layout *layout, Arena *pools) {
-    int64_t n = layout->tokens, words = words_needed((Counts){n, n, n, n});
-    *s = (Staging){.dev = dev, .capacity = n, .padding_id = model->padding_id};
-    s->on_device = arena_tensor(&pools[POOL_ACTIVATIONS], DTYPE_I32, 1, words);
-    s->sort_keys = arena_tensor(&pools[POOL_PINNED], DTYPE_U64, 1, n).data;
+void staging_init(Staging *s, Rig *rig) {
+    int64_t n = rig->layout.tokens, words = words_needed((Counts){n, n, n, n});
+    *s = (Staging){rig, .on_device = rig_take(rig, POOL_ACTIVATIONS, DTYPE_I32, words)};
+    s->sort_keys = rig_take(rig, POOL_HOST_BATCHES, DTYPE_U64, n).data;
     for (int turn = 0; turn < 2; turn++) {
-        s->pinned[turn] = arena_tensor(&pools[POOL_PINNED], DTYPE_I32, 1, words);
-        s->copied[turn] = event_create(dev);
-        event_record(dev, s->copied[turn], STREAM_COMPUTE);
+        s->pinned[turn] = rig_take(rig, POOL_HOST_BATCHES, DTYPE_I32, words);
+        s->copied[turn] = event_create(rig->dev);
     }
 }
 
 void staging_free(Staging *s) {
-    for (int turn = 0; turn < 2; turn++) event_free(s->dev, s->copied[turn]);
+    for (int turn = 0; turn < 2; turn++) event_free(s->rig->dev, s->copied[turn]);
 }
 
 /* The token that row i of a sequence is to predict, or a negative number. */
@@ -53,13 +53,21 @@ static int32_t target_of(const Sequence *sequence, int32_t i) {
     return is_last ? -1 : sequence->labels[i + 1];
 }
 
+/* Which of the embedding's trained rows learns from a token, or a negative number. */
+static int32_t lookup_target(const Model *model, int32_t token) {
+    if (!model->looks_up_token_rows) return token == model->padding_id ? -1 : token;
+    int32_t row = (int32_t)model->adaptation->token_rows.count - 1;
+    while (row >= 0 && model->adaptation->token_rows.items[row] != token) row--;
+    return row;
+}
+
 static Counts count_batch(const Staging *s, const Sequence *sequences, size_t count) {
     Counts n = {.sequences = (int64_t)count};
     for (const Sequence *sequence = sequences; sequence < sequences + count; sequence++) {
         n.tokens += sequence->length;
         for (int32_t i = 0; i < sequence->length; i++) {
             n.targets += target_of(sequence, i) >= 0;
-            n.embedded += sequence->ids[i] != s->padding_id;
+            n.embedded += lookup_target(s->rig->model, sequence->ids[i]) >= 0;
         }
     }
     return n;
@@ -77,6 +85,7 @@ static void fill_sequences(const Batch *batch, const Sequence *sequences, size_t
         for (int32_t i = 0; i < sequence->length; i++, row++) {
             words(batch->tokens)[row] = sequence->ids[i];
             words(batch->positions)[row] = sequence->cached + i;
+            ((uint64_t *)batch->row_keys.data)[row] = random_at(sequence->dropout_key, (uint64_t)i);
             if (target_of(sequence, i) < 0) continue;
             words(batch->target_rows)[target] = row;
             words(batch->targets)[target++] = target_of(sequence, i);
@@ -92,30 +101,30 @@ static int compare_keys(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-static void fill_embedding_order(const Staging *s, const Batch *batch) {
+static void fill_lookup_order(const Staging *s, const Batch *batch) {
     size_t count = 0;
     for (int64_t row = 0; row < batch->tokens.cols; row++) {
-        int32_t token = words(batch->tokens)[row];
-        if (token != s->padding_id) s->sort_keys[count++] = (uint64_t)token << 32 | (uint64_t)row;
+        int32_t target = lookup_target(s->rig->model, words(batch->tokens)[row]);
+        if (target >= 0) s->sort_keys[count++] = (uint64_t)target << 32 | (uint64_t)row;
     }
     qsort(s->sort_keys, count, sizeof *s->sort_keys, compare_keys);
     for (size_t i = 0; i < count; i++) {
-        words(batch->embedding_tokens)[i] = (int32_t)(s->sort_keys[i] >> 32);
-        words(batch->embedding_rows)[i] = (int32_t)s->sort_keys[i];
+        words(batch->lookup_targets)[i] = (int32_t)(s->sort_keys[i] >> 32);
+        words(batch->lookup_rows)[i] = (int32_t)s->sort_keys[i];
     }
 }
 
 Batch staging_upload(Staging *s, const Sequence *sequences, size_t count) {
     Counts n = count_batch(s, sequences, count);
-    assert(n.tokens <= s->capacity);
+    assert(n.tokens <= s->rig->layout.tokens);
     s->turn ^= 1;
-    event_sync(s->dev, s->copied[s->turn]);
+    event_sync(s->rig->dev, s->copied[s->turn]);
     Batch on_host = carve(s->pinned[s->turn], n);
     fill_sequences(&on_host, sequences, count);
-    fill_embedding_order(s, &on_host);
-    device_copy(s->dev, STREAM_COMPUTE, s->on_device.data, s->pinned[s->turn].data,
+    fill_lookup_order(s, &on_host);
+    device_copy(s->rig->dev, STREAM_COMPUTE, s->on_device.data, s->pinned[s->turn].data,
                 (size_t)words_needed(n) * sizeof(int32_t));
-    event_record(s->dev, s->copied[s->turn], STREAM_COMPUTE);
+    event_record(s->rig->dev, s->copied[s->turn], STREAM_COMPUTE);
 
     Batch batch = carve(s->on_device, n);
     for (const Sequence *sequence = sequences; sequence < sequences + count; sequence++) {
@@ -125,8 +134,10 @@ Batch staging_upload(Staging *s, const Sequence *sequences, size_t count) {
     return batch;
 }
 
-Batch staging_largest(const Staging *s, int64_t tokens) {
-    Batch batch = carve(s->on_device, (Counts){1, tokens, tokens, tokens});
-    batch.longest = batch.longest_keys = (int)tokens;
+Batch staging_largest(const Staging *s) {
+    const Layout *layout = &s->rig->layout;
+    int64_t n = layout->tokens;
+    Batch batch = carve(s->on_device, (Counts){1, n, layout->keeps_cache ? 1 : n, n});
+    batch.longest = batch.longest_keys = (int)min_i64(n, layout->positions);
     return batch;
 }

@@ -2,8 +2,7 @@
  * turns, so the host prepares a micro-batch while the device computes the one before. */
 #pragma once
 
-#include "engine/step/layout.h"
-#include "models/model.h"
+#include "engine/step/rig.h"
 
 typedef struct {
     const int32_t *ids;
@@ -14,20 +13,17 @@ typedef struct {
 } Sequence;
 
 typedef struct {
-    Device *dev;
-    int64_t capacity; /* tokens */
-    int32_t padding_id;
+    const Rig *rig;
     Tensor on_device, pinned[2];
     Event *copied[2];
     int turn;
     uint64_t *sort_keys;
 } Staging;
 
-void staging_init(Staging *staging, const Model *model, Device *dev, const Layout *layout,
-                  Arena *pools);
+void staging_init(Staging *staging, Rig *rig);
 void staging_free(Staging *staging);
 
 /* The batch is valid for kernels queued before the next call. */
 Batch staging_upload(Staging *staging, const Sequence *sequences, size_t count);
 /* The shapes of a full micro-batch in which every token is a target, for dry runs. */
-Batch staging_largest(const Staging *staging, int64_t tokens);
+Batch staging_largest(const Staging *staging);

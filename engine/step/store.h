@@ -1,40 +1,48 @@
-/* Where each unit's weights, gradients and moments live, and the update that joins them. */
+/* What this rank keeps of each unit from step to step. A bank is padded to equal shards, and a rank
+ * owns one: it alone updates it, saves it and tells the others of it. */
 #pragma once
 
-#include "engine/step/layout.h"
-#include "models/model.h"
+#include "engine/step/rig.h"
 
 typedef struct {
-    Device *dev;
-    const Model *model;
-    AdamTensors *units; /* flat; without training, only the weights */
-    AdamState *adam;    /* on the device */
+    int shards;   /* 1 if the bank is not sharded */
+    int64_t own;  /* where this rank's shard starts in the bank */
+    Tensor mine;  /* that shard; absent for an empty bank */
+    Tensor whole; /* the bank, with `mine` in it; absent at stage 3 */
+    bool changed; /* since it was last gathered */
+} Holding;
+
+/* What AdamW needs beside the weights. */
+typedef enum {
+    STATE_GRAD,
+    STATE_REMAINDER,
+    STATE_M,
+    STATE_V,
+    STATE_M_SCALES,
+    STATE_V_SCALES,
+    STATE_COUNT,
+} StateKind;
+
+typedef struct {
+    Holding banks[BANK_COUNT];
+    Tensor grads;              /* the step's sum so far: below stage 2, of the whole bank */
+    Tensor state[STATE_COUNT]; /* of the trained bank's own shard; some may be absent */
+} StoredUnit;
+
+typedef struct {
+    Rig *rig;
+    StoredUnit *units;
+    AdamState *adam; /* on the device */
 } Store;
 
-typedef enum { PLANE_WEIGHT, PLANE_M, PLANE_V, PLANE_GRAD } Plane;
-
 /* Everything starts as zeros. */
-void store_init(Store *store, const Model *model, Device *dev, const Layout *layout, Arena *pools);
+void store_init(Store *store, Rig *rig);
 void store_release(Store *store);
 
-Weights store_weights(const Store *store, size_t unit);
-/* Clips by the global norm and applies AdamW, or skips if the norm is not finite. */
-void store_update(Store *store, const AdamSettings *settings);
+static inline int64_t holding_size(const Holding *holding) {
+    return holding->mine.cols * holding->shards;
+}
 
-/* A run of one tensor's values. Moving a tensor piece by piece keeps host memory small. */
-typedef struct {
-    ParamRef at;
-    int64_t first, count;
-} Piece;
-
-enum { PIECE_MAX = 1 << 20 };
-
-/* `for (Piece p = {.at = tensor}; piece_next(&p);)` */
-bool piece_next(Piece *piece);
-
-/* Host values of any float dtype. For PLANE_WEIGHT they are the master weight. */
-void store_put(Store *store, Plane plane, Piece piece, const void *values, DType dtype);
-void store_get(const Store *store, Plane plane, Piece piece, void *values, DType dtype);
-
-int64_t store_updates(const Store *store);
-void store_set_updates(Store *store, int64_t updates);
+bool state_is_on_host(const Layout *layout, StateKind kind);
+/* The part for `count` values from the `first`, which starts a block if the state is scales. */
+Tensor state_range(Tensor state, StateKind kind, int64_t first, int64_t count);

@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 
-/* A product this much smaller than a full micro-batch's takes no time worth tuning for. */
+/* A micro-batch this much smaller than a full one takes no time worth tuning for. */
 enum { SMALLEST_SHARE_TUNED = 16 };
 
 static bool same_shape(Tensor a, Tensor b) {
@@ -24,16 +24,14 @@ static bool is_among(const Matmul *op, const Matmul *others, size_t count) {
 }
 
 static Products distinct_products(const Model *model, const Layout *layout) {
-    Products products = {0};
-    engine_measure(model, layout, &products);
-    size_t kept = 0;
-    for (size_t i = 0; i < products.count; i++) {
-        const Matmul *op = &products.items[i];
-        int64_t tokens = op->a.rows; /* in every layout */
-        if (tokens * SMALLEST_SHARE_TUNED >= layout->tokens && !is_among(op, products.items, kept))
-            products.items[kept++] = *op;
-    }
-    products.count = kept;
+    Work work = {0};
+    for (Layout less = *layout; less.tokens * SMALLEST_SHARE_TUNED >= layout->tokens;
+         less.tokens /= 2)
+        engine_measure(model, &less, &work);
+    Products products = work.products;
+    products.count = 0;
+    for (const Matmul *op = products.items; op < products.items + work.products.count; op++)
+        if (!is_among(op, products.items, products.count)) products.items[products.count++] = *op;
     return products;
 }
 
@@ -95,7 +93,7 @@ static void choose(Device *dev, const Products *products, const char *earlier) {
 
 void tuning_settle(Device *dev, const Cluster *cluster, const Model *model, const Layout *layout,
                    const char *earlier) {
-    if (device_info(dev)->kind != DEVICE_CUDA) return;
+    if (device_info(dev)->kind != DEVICE_CUDA || cluster->played) return;
     Buffer choices = {0};
     if (cluster->rank == 0) {
         Products products = distinct_products(model, layout);

@@ -64,8 +64,9 @@ static void step(Loop *loop) {
     int64_t targets = take_rows(loop);
     split_step(&loop->share, &loop->sequences, job->cluster->rank, job->cluster->size,
                job->layout.tokens);
-    engine_accumulate(job->engine, &loop->share, targets);
-    loop->result = engine_update(job->engine, &adam);
+    loop->result = engine_step(job->engine, &loop->share, targets, &adam);
+    if (at->step + 1 == run->schedule.total_steps)
+        engine_store(job->engine); /* to time its update */
 
     loop->loss = loop->result.scores.loss / (double)targets;
     at->step++;

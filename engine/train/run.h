@@ -24,7 +24,12 @@ typedef struct {
  * finished, start.kind says so and nothing is loaded. Free it even on failure. */
 bool run_open(Run *run, const Config *config, const Cluster *cluster, Error *err);
 void run_free(Run *run);
+/* What other commands need to tell how a run would go. The job's data may be unread for the last
+ * three. */
 Sampler *run_create_sampler(const Job *job);
+bool run_check_adaptation(const Job *job, Error *err);
+Layout run_wanted_layout(const Job *job, int ranks);
+DType run_save_dtype(const Job *job);
 
 /* loop.c */
 bool run_train(Run *run, Error *err);

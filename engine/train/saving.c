@@ -5,10 +5,31 @@
 #include "engine/save/checkpoint.h"
 #include "engine/train/run.h"
 
-static Export describe_export(Run *run) {
-    const Job *job = &run->job;
-    return (Export){&job->base, engine_store(job->engine), run->save_dtype,
-                    dataset_stats(job->train)->chats > 0, EXPORT_SHARD_BYTES};
+typedef bool Write(Run *run, const Export *export, void *context, Error *err);
+
+/* Rank 0 writes, while the others hand it their shards. */
+static bool write_on_rank_0(Run *run, Write *write, void *context, Error *err) {
+    Job *job = &run->job;
+    StoreSource source = {engine_store(job->engine), job->cluster};
+    Export export = {.base = &job->base,
+                     .read = export_read_store,
+                     .source = &source,
+                     .dtype = run->save_dtype,
+                     .adapter_only = job->base.adaptation.lora,
+                     .learned_chats = dataset_stats(job->train)->chats > 0,
+                     .shard_bytes = EXPORT_SHARD_BYTES};
+    bool ok = job->cluster->rank != 0 || write(run, &export, context, err);
+    (job->cluster->rank == 0 ? store_dismiss : store_serve)(source.store, job->cluster);
+    return cluster_agree(job->cluster, ok, err);
+}
+
+static Json *describe_layout(const Job *job) {
+    Json *layout = json_object_new_object();
+    char *kernels = matmul_choices(job->dev);
+    job_describe_layout(layout, device_info(job->dev)->name, &job->layout);
+    json_set_string(layout, "kernels", kernels);
+    free(kernels);
+    return layout;
 }
 
 static Json *start_record(const Run *run) {
@@ -17,17 +38,17 @@ static Json *start_record(const Run *run) {
     return record;
 }
 
-static bool write_checkpoint(Run *run, Error *err) {
+static bool write_checkpoint(Run *run, const Export *export, void *unused, Error *err) {
+    (void)unused;
     const Config *config = run->job.config;
     double started = clock_seconds();
     char *dir = checkpoint_path(config->output_dir, run->progress.step);
-    Export export = describe_export(run);
     Json *record = start_record(run);
     json_set(record, "progress", progress_to_json(&run->progress));
-    json_set(record, "layout", job_describe_layout(&run->job));
+    json_set(record, "layout", describe_layout(&run->job));
     json_set(record, "metrics", json_object_get(run->metrics.lines));
 
-    bool ok = checkpoint_save(dir, &export, record, err);
+    bool ok = checkpoint_save(dir, export, record, err);
     if (ok) {
         log_note("Saved %s in %s", dir, pretty_duration(clock_seconds() - started).text);
         output_prune(config, run->identity, run->progress.step);
@@ -39,8 +60,12 @@ static bool write_checkpoint(Run *run, Error *err) {
 
 bool run_save_checkpoint(Run *run, Error *err) {
     watchdog_phase("saving a checkpoint");
-    const Cluster *cluster = run->job.cluster;
-    return cluster_agree(cluster, cluster->rank != 0 || write_checkpoint(run, err), err);
+    return write_on_rank_0(run, write_checkpoint, NULL, err);
+}
+
+static bool write_final_model(Run *run, const Export *export, void *save, Error *err) {
+    (void)run;
+    return export_model(save, export, err);
 }
 
 static Json *training_results(const Run *run) {
@@ -64,23 +89,22 @@ bool run_finish(Run *run, Error *err) {
     Job *job = &run->job;
     const Config *config = job->config;
     bool writes = job->cluster->rank == 0;
-    Export export = describe_export(run);
     Save save = save_begin(config->output_dir);
     Json *results = training_results(run), *record = start_record(run);
     json_set_bool(record, "finished", true);
 
-    bool ok = !writes || !config->save_final_model || export_model(&save, &export, err);
-    ok = cluster_agree(job->cluster, ok, err);
+    bool ok = !config->save_final_model || write_on_rank_0(run, write_final_model, &save, err);
     if (ok && job->validation) {
-        if (config->save_final_model)
-            export_round_in_place(engine_store(job->engine), export.dtype);
+        if (config->save_final_model) store_round(engine_store(job->engine), run->save_dtype);
         run_evaluate(run, results);
     }
     if (ok) results_print(config, results);
     bool committed =
         save_commit(&save, ok && writes && results_write(config, results, false, err), record, err);
     ok = ok && cluster_agree(job->cluster, committed || !writes, err);
-    if (ok && config->save_final_model) log_note("The model is in %s", config->output_dir);
+    if (ok && config->save_final_model)
+        log_note("The %s is in %s", job->base.adaptation.lora ? "adapter" : "model",
+                 config->output_dir);
     json_object_put(record);
     json_object_put(results);
     return ok;

@@ -21,8 +21,15 @@ static bool check_config(const Config *config, Error *err) {
 }
 
 static bool check_base_is_safe(const Job *job, Error *err) {
-    return !path_is_same(job->base.dir, job->config->output_dir) ||
+    const char *dir = job->config->output_dir;
+    return !(path_is_same(job->base.dir, dir) ||
+             path_is_same(job->config->model_name_or_path, dir)) ||
            refuse(err, "output_dir is the base model's own folder: choose another");
+}
+
+bool run_check_adaptation(const Job *job, Error *err) {
+    return job->base.adaptation.lora || !job->base.adaptation.nf4 ||
+           refuse(err, "4-bit weights cannot be trained: add use_peft, or drop load_in_4bit");
 }
 
 Sampler *run_create_sampler(const Job *job) {
@@ -32,12 +39,9 @@ Sampler *run_create_sampler(const Job *job) {
                                          config->packing ? (int32_t)config->max_seq_length : 0});
 }
 
-static DType choose_save_dtype(const Job *job) {
-    const DType dtypes[] = {[SAVE_AS_BASE] = job->base.dtype,
-                            [SAVE_BFLOAT16] = DTYPE_BF16,
-                            [SAVE_FLOAT16] = DTYPE_F16,
-                            [SAVE_FLOAT32] = DTYPE_F32};
-    return dtypes[job->config->save_dtype];
+/* PEFT saves adapters in fp32. */
+DType run_save_dtype(const Job *job) {
+    return export_dtype(job->config, job->base.adaptation.lora ? DTYPE_F32 : job->base.dtype);
 }
 
 static void set_fingerprint(Json *object, const char *key, const Dataset *data) {
@@ -99,12 +103,12 @@ static void plan_steps(Run *run) {
              run->rows_per_step, per_epoch);
 }
 
-static Layout wanted_layout(const Job *job) {
+Layout run_wanted_layout(const Job *job, int ranks) {
     const Config *config = job->config;
-    const DatasetStats *stats = dataset_stats(job->train);
-    int64_t rows = config->global_batch_size
-                       ? ceil_div(config->global_batch_size, job->cluster->size)
-                       : config->per_device_train_batch_size;
+    DatasetStats full = {.longest = (int32_t)config->max_seq_length, .tokens = INT64_MAX};
+    const DatasetStats *stats = job->train ? dataset_stats(job->train) : &full;
+    int64_t rows = config->global_batch_size ? ceil_div(config->global_batch_size, ranks)
+                                             : config->per_device_train_batch_size;
     int64_t row_tokens = config->packing ? config->max_seq_length : stats->longest;
     int64_t longest_held_out = job->validation ? dataset_stats(job->validation)->longest : 0;
     return (Layout){.trains = true,
@@ -114,7 +118,9 @@ static Layout wanted_layout(const Job *job) {
 
 static bool load_state(Run *run, Error *err) {
     Job *job = &run->job;
-    if (run->start.kind == START_FRESH) return job_load_base_weights(job, err);
+    bool resumes = run->start.kind == START_RESUMED;
+    if (!job_load_weights(job, resumes, err)) return false;
+    if (!resumes) return true;
     watchdog_phase("reading the checkpoint");
     log_note("Resuming from %s", run->start.dir);
     store_set_updates(engine_store(job->engine), run->progress.updates);
@@ -140,16 +146,17 @@ bool run_open(Run *run, const Config *config, const Cluster *cluster, Error *err
     time_t started = cluster->rank == 0 ? output_start_time(config) : 0;
     cluster_broadcast(cluster, &started, sizeof started);
     if (!job_open(job, config, cluster, config->model_name_or_path, HUB_WEIGHTS, started, err) ||
+        !run_check_adaptation(job, err) ||
         !job_read_data(job, config->train_file, config->validation_file, err))
         return false;
 
-    run->save_dtype = choose_save_dtype(job);
+    run->save_dtype = run_save_dtype(job);
     run->identity = describe_run(run, started);
     if (!choose_start(run, err)) return false;
     if (run->start.kind == START_FINISHED) return true;
     plan_steps(run);
-    return job_start_engine(job, wanted_layout(job), json_get(run->start.manifest, "layout"),
-                            err) &&
+    return job_start_engine(job, run_wanted_layout(job, cluster->size),
+                            json_get(run->start.manifest, "layout"), err) &&
            load_state(run, err) && claim_output(run, err);
 }
 

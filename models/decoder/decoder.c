@@ -11,23 +11,18 @@ typedef struct {
 
 /* ---- Embedding ---- */
 
-static void embedding_forward(Ctx *c, const void *layers, void *acts, Tensor out, Tensor in) {
+static void embedding_forward(Ctx *c, const void *table, void *acts, Tensor out, Tensor in) {
     (void)acts, (void)in;
-    const Slot *table = layers;
-    if (out.data) gather_rows(c->dev, out, ctx_weight(c, *table), c->batch.tokens);
+    if (out.data) token_lookup(c, out, table);
 }
 
-/* Rows are summed in token order, so the result needs no atomics and never varies. */
-static void embedding_backward(Ctx *c, const void *layers, void *acts, Tensor d, Tensor in) {
+static void embedding_backward(Ctx *c, const void *table, void *acts, Tensor d, Tensor in) {
     (void)acts, (void)in;
-    const Slot *table = layers;
-    Tensor sorted = ctx_tensor(c, c->batch.embedding_rows.cols, d.cols);
-
-    gather_rows(c->dev, sorted, d, c->batch.embedding_rows);
-    scatter_add_rows(c->dev, ctx_grad(c, *table), sorted, c->batch.embedding_tokens);
+    token_lookup_backward(c, d, table);
 }
 
-static const UnitKind embedding_kind = {0, embedding_forward, embedding_backward};
+static const UnitKind embedding_kind = {0, embedding_forward, embedding_backward,
+                                        .backward_reads_no_weights = true};
 
 /* ---- Block ---- */
 
@@ -65,12 +60,12 @@ static void block_backward(Ctx *c, const void *layers, void *acts, Tensor d, Ten
     norm_backward(c, d, d, &a->attention_in, in, &w->attention_norm);
 }
 
-static const UnitKind block_kind = {sizeof(BlockActs), block_forward, block_backward};
+static const UnitKind block_kind = {sizeof(BlockActs), block_forward, .backward = block_backward};
 
 /* ---- Head: only the rows that predict a target get this far ---- */
 
 typedef struct {
-    Linear projection;
+    TokenTable projection;
     Norm norm;
 } Head;
 
@@ -88,7 +83,7 @@ static void head_forward(Ctx *c, const void *layers, void *acts, Tensor out, Ten
     gather_rows(c->dev, a->rows, in, c->batch.target_rows);
     norm(c, &a->normed, a->rows, &w->norm);
     if (c->logits.data)
-        linear(c, c->logits, a->normed.out, &w->projection);
+        token_logits(c, c->logits, a->normed.out, &w->projection);
     else if (!c->training) /* Training scores in backward, where the logits are needed anyway. */
         token_loss(c, a->normed.out, &w->projection);
 }
@@ -105,16 +100,16 @@ static void head_backward(Ctx *c, const void *layers, void *acts, Tensor d, Tens
     scatter_add_rows(c->dev, d, drows, c->batch.target_rows);
 }
 
-static const UnitKind head_kind = {sizeof(HeadActs), head_forward, head_backward};
+static const UnitKind head_kind = {sizeof(HeadActs), head_forward, .backward = head_backward};
 
 /* ---- The tensor tables ---- */
 
-static Slot add_embedding(Model *model, const DecoderConfig *config) {
-    Unit *unit = model_add_unit(model, &embedding_kind, sizeof(Slot));
-    Slot *table = unit->layers;
-    params_add(&unit->table, table, PARAM_TOKEN_ROWS, config->vocab_size, config->width,
-               xstrdup(DECODER_EMBEDDING));
-    return *table;
+static TokenTable add_embedding(Model *model, const DecoderConfig *config) {
+    Unit *unit = model_add_unit(model, &embedding_kind, sizeof(TokenTable));
+    TokenTable *w = unit->layers;
+    *w = token_table_declare(&unit->table, DECODER_EMBEDDING, config->vocab_size, config->width);
+    model->looks_up_token_rows = w->rows.rows > 0;
+    return *w;
 }
 
 static void add_block(Model *model, const DecoderConfig *config, int layer) {
@@ -134,16 +129,15 @@ static void add_block(Model *model, const DecoderConfig *config, int layer) {
     free(prefix);
 }
 
-static void add_head(Model *model, const DecoderConfig *config, Slot embedding) {
+static void add_head(Model *model, const DecoderConfig *config, TokenTable embedding) {
     Unit *unit = model_add_unit(model, &head_kind, sizeof(Head));
     Head *w = unit->layers;
     if (config->tied) {
         unit->tied_to = 0;
-        w->projection.weight = embedding;
-        w->projection.weight.tied = true;
+        w->projection = token_table_tied(embedding);
     } else {
-        params_add(&unit->table, &w->projection.weight, PARAM_TOKEN_ROWS, config->vocab_size,
-                   config->width, xstrdup(DECODER_HEAD));
+        w->projection =
+            token_table_declare(&unit->table, DECODER_HEAD, config->vocab_size, config->width);
     }
     w->norm = norm_declare(&unit->table, "model", "norm", config->width, config->attention.eps);
 }
@@ -152,7 +146,7 @@ static void fill_positions(const Model *model, float *table, int64_t positions) 
     rotary_fill(&((const Decoder *)model)->rotary, table, positions);
 }
 
-Model *decoder_create(Json *json, Error *err) {
+Model *decoder_create(Json *json, const Adaptation *adaptation, Error *err) {
     Json *saved = json_copy(json);
     DecoderConfig config;
     if (!decoder_config_parse(&config, saved, err)) {
@@ -168,10 +162,11 @@ Model *decoder_create(Json *json, Error *err) {
                              .context_length = config.context_length,
                              .init_std = config.init_std,
                              .config = saved,
+                             .adaptation = adaptation,
                              .position_width = config.attention.head_dim,
                              .fill_positions = fill_positions};
     Model *model = &decoder->model;
-    Slot embedding = add_embedding(model, &config);
+    TokenTable embedding = add_embedding(model, &config);
     for (int layer = 0; layer < config.layers; layer++) add_block(model, &config, layer);
     add_head(model, &config, embedding);
     return model;

@@ -3,8 +3,8 @@
 
 #include "models/model.h"
 
-#define DECODER_EMBEDDING "model.embed_tokens.weight"
-#define DECODER_HEAD "lm_head.weight"
+#define DECODER_EMBEDDING "model.embed_tokens"
+#define DECODER_HEAD "lm_head"
 
-/* `json` is config.json, which is copied. */
-Model *decoder_create(Json *json, Error *err);
+/* `json` is config.json, which is copied. The adaptation must outlive the model. */
+Model *decoder_create(Json *json, const Adaptation *adaptation, Error *err);

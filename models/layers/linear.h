@@ -1,23 +1,32 @@
+/* Linear modules that read one input, side by side in one product. LoRA and NF4 live here, so every
+ * model has them. */
 #pragma once
 
 #include "models/context.h"
 
+enum { LINEAR_MAX_PARTS = 3 };
+
 typedef struct {
     Slot weight; /* (outputs, inputs) */
     Slot bias;
+    Slot lora_a; /* (R for each adapted part, inputs) */
+    struct {
+        int64_t outputs;
+        Slot lora_b; /* (outputs, R) */
+    } parts[LINEAR_MAX_PARTS];
+    uint32_t dropout_site;
 } Linear;
 
-/* One of the modules that a Linear computes side by side. */
 typedef struct {
     const char *name;
     int64_t outputs;
 } LinearPart;
 
-/* Declares PREFIX.NAME.weight, and .bias if asked, for each part up to one with no name. */
+/* Declares the module PREFIX.NAME for each part up to one with no name. */
 Linear linear_declare(ParamTable *table, const char *prefix, const LinearPart *parts,
                       int64_t inputs, bool has_bias);
 
 void linear(Ctx *c, Tensor out, Tensor x, const Linear *w);
 void linear_add(Ctx *c, Tensor out, Tensor x, const Linear *w, Tensor residual);
-/* dx may be x, which is dead once the weight has its gradient. */
+/* dx may be x, which is dead once the weights have their gradients. */
 void linear_backward(Ctx *c, Tensor dx, Tensor dout, Tensor x, const Linear *w);

@@ -3,7 +3,9 @@
 Norm norm_declare(ParamTable *table, const char *prefix, const char *name, int64_t width,
                   float eps) {
     Norm w = {.eps = eps};
-    params_add(table, &w.weight, PARAM_NORM, 1, width, xformat("%s.%s.weight", prefix, name));
+    char *module = xformat("%s.%s", prefix, name);
+    params_add(table, &w.weight, PARAM_NORM, 1, width, module);
+    free(module);
     return w;
 }
 

@@ -104,7 +104,7 @@ void self_attention(Ctx *c, SelfAttentionActs *a, Tensor out, Tensor x, const Se
         mixing.k = extend_cache(c, 0, mixing.k);
         mixing.v = extend_cache(c, kv_width(s), mixing.v);
     }
-    attention(c->dev, &mixing);
+    ctx_attention(c, &mixing, NULL);
     linear(c, out, a->mixed, &w->out);
 }
 
@@ -117,10 +117,13 @@ void self_attention_backward(Ctx *c, const SelfAttentionActs *a, Tensor dout, Te
     Rope rotation = describe_rope(c, w);
     Attention mixing = describe_attention(c, a, s);
     AttentionGrad dmixing = {queries(dqkv, s), keys(dqkv, s), values(dqkv, s), dmixed, delta};
+    Tensor dq_norm = ctx_grad(c, w->q_norm.weight), dk_norm = ctx_grad(c, w->k_norm.weight);
+    if (!dq_norm.data != !dk_norm.data) /* The kernel sums both; the frozen one's is not read. */
+        *(dq_norm.data ? &dk_norm : &dq_norm) = ctx_floats(c, 1, s->head_dim);
 
     linear_backward(c, dmixed, dout, a->mixed, &w->out);
-    attention_backward(c->dev, &mixing, &dmixing);
-    rope_backward(c->dev, &rotation, queries_and_keys(dqkv, s), ctx_grad(c, w->q_norm.weight),
-                  ctx_grad(c, w->k_norm.weight), queries_and_keys(a->qkv, s));
+    ctx_attention(c, &mixing, &dmixing);
+    rope_backward(c->dev, &rotation, queries_and_keys(dqkv, s), dq_norm, dk_norm,
+                  queries_and_keys(a->qkv, s));
     linear_backward(c, x, dqkv, x, &w->qkv);
 }

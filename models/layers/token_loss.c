@@ -2,8 +2,8 @@
 
 enum { LOGIT_ROW_ALIGNMENT = 64 }; /* keeps a vocabulary of any size on the tensor cores */
 
-void token_loss(Ctx *c, Tensor x, const Linear *w) {
-    int64_t vocab = w->weight.rows, most = min_i64(x.rows, c->head_rows);
+void token_loss(Ctx *c, Tensor x, const TokenTable *w) {
+    int64_t vocab = w->table.rows, most = min_i64(x.rows, c->head_rows);
     Tensor logits =
         tensor_cols(ctx_tensor(c, most, round_up(vocab, LOGIT_ROW_ALIGNMENT)), 0, vocab);
     Tensor scores = ctx_floats(c, most, SCORE_COUNT);
@@ -16,10 +16,10 @@ void token_loss(Ctx *c, Tensor x, const Linear *w) {
         Tensor chunk_scores = tensor_rows(scores, 0, count);
         Tensor targets = tensor_cols(c->batch.targets, first, count);
 
-        linear(c, chunk_logits, chunk, w);
+        token_logits(c, chunk_logits, chunk, w);
         cross_entropy(c->dev, chunk_scores, chunk_logits, targets, c->training ? c->loss_scale : 0);
         column_sum(c->dev, c->scores, chunk_scores);
-        if (c->training) linear_backward(c, chunk, chunk_logits, chunk, w);
+        if (c->training) token_logits_backward(c, chunk_logits, chunk, w);
         first += count;
     }
 }

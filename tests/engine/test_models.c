@@ -22,17 +22,17 @@ static void load(Loaded *l, const char *model, int positions) {
     char *args[] = {"--no-bf16", "--device", testing_cuda() ? "cuda" : "cpu"};
     Layout wanted = {.tokens = positions / 3, .positions = positions, .keeps_cache = true};
     Error err;
-    l->cluster = (Cluster){.size = 1, .local_size = 1};
-    assert_ok(config_parse(&l->config, COUNT_OF(args), args, &err) &&
-                  job_open(&l->job, &l->config, &l->cluster, model, HUB_WEIGHTS, 0, &err) &&
-                  job_start_engine(&l->job, wanted, NULL, &err) &&
-                  job_load_base_weights(&l->job, &err),
-              &err);
+    assert_ok(
+        cluster_join(&l->cluster, &err) && config_parse(&l->config, COUNT_OF(args), args, &err) &&
+            job_open(&l->job, &l->config, &l->cluster, model, HUB_WEIGHTS, 0, &err) &&
+            job_start_engine(&l->job, wanted, NULL, &err) && job_load_weights(&l->job, false, &err),
+        &err);
 }
 
 static void unload(Loaded *l) {
     job_free(&l->job);
     config_free(&l->config);
+    cluster_leave(&l->cluster);
 }
 
 /* The prompt goes into the cache in pieces, and its last tokens follow one at a time. */
@@ -165,7 +165,8 @@ static void a_large_export_is_sharded(void **state) {
     const char *dir = scratch_dir();
     Save save = save_begin(dir);
     Export export = {.base = &loaded.job.base,
-                     .store = engine_store(loaded.job.engine),
+                     .read = export_read_store,
+                     .source = &(StoreSource){engine_store(loaded.job.engine), &loaded.cluster},
                      .dtype = DTYPE_BF16,
                      .shard_bytes = 5 * KIB};
     Error err;
@@ -235,6 +236,21 @@ static void t3_untrained_markers_are_started_and_trained(void **state) {
     assert_true(gradient->values[IM_START * named_find(weights, EMBEDDING)->cols] != 0);
 }
 
+static void t3_under_lora_they_get_rows_that_train_and_merge(void **state) {
+    (void)state;
+    const char *run = train(1, base_model("bytes", WITH_MARKERS),
+                            "--train_file %s --chat_template chatml --use_peft --max_steps 40 "
+                            "--lora_target_modules all-linear --learning_rate 0.02",
+                            one_chat());
+    assert_string_equal(
+        json_compact(json_get(read_json(run, "adapter_config.json"), "trainable_token_indices")),
+        "{\"embed_tokens\":[299,300],\"lm_head\":[299,300]}");
+    finetune(1, "export --model_name_or_path %s", run);
+    const char *models[] = {run, format("%s/merged", run)};
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        assert_string_equal(finetune(1, "generate --model_name_or_path %s --prompt hi", models[i]).out, "yo\n");
+}
+
 static void m6_a_base_model_tuned_for_chat_stops_at_the_turn_end(void **state) {
     (void)state;
     const char *run = train(1, base_model("base", WITHOUT_MARKERS),
@@ -279,6 +295,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_large_export_is_sharded),
         cmocka_unit_test(t3_chats_need_a_template),
         cmocka_unit_test(t3_untrained_markers_are_started_and_trained),
+        cmocka_unit_test(t3_under_lora_they_get_rows_that_train_and_merge),
         cmocka_unit_test(m6_a_base_model_tuned_for_chat_stops_at_the_turn_end),
         cmocka_unit_test(sampling_follows_the_seed),
     };

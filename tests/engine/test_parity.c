@@ -66,6 +66,11 @@ static void gradients_through_collectives(void **model) {
     assert_reference_gradients(train(1, *model, REFERENCE_STEP " --zero_stage 0"), *model);
 }
 
+static void ten_steps_at_stage_3_with_offload(void **model) {
+    const char *run = train(1, *model, TEN_STEPS " --zero_stage 3 --offload");
+    assert_follows_trainer(run, *model, read_model(run));
+}
+
 static void gradients_with_recomputation(void **model) {
     assert_reference_gradients(train(1, *model, REFERENCE_STEP " --gradient_checkpointing"),
                                *model);
@@ -90,6 +95,8 @@ int main(int argc, char **argv) {
         FAMILY("qwen2.5"),
         FAMILY("qwen3"),
         CASE(gradients_through_collectives, "qwen3"),
+        CASE(ten_steps_at_stage_3_with_offload, "qwen3"),
+        CASE(ten_steps_at_stage_3_with_offload, "mistral"),
         CASE(gradients_with_recomputation, "qwen3"),
     };
     return RUN_TESTS(tests, argc, argv);

@@ -1,0 +1,107 @@
+#include "engine/plan/machine.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/host_memory.h"
+
+enum { USUAL_NODE_RANKS = 8 };
+
+/* Outside the plan: kernels loaded late, libraries' workspaces, buffers for loading and saving. */
+static const size_t margin = 256 * MIB, pinned_margin = GIB;
+/* Gone before a real run looks at its free memory. */
+static const size_t cuda_context = 512 * MIB, nccl_buffers = 768 * MIB;
+
+#define SHARE_OF_PEAK 0.6
+#define NETWORK 12.5e9 /* 100 Gbit/s a host */
+
+typedef struct {
+    const char *name;
+    double memory_mib, peak_flops, memory, peer_link, host_link;
+} Gpu;
+
+/* In the order of the `gpu` option. The first stands in for a GPU that is not listed. */
+static const Gpu gpus[] = {
+    {"H100", 81008, 989e12, 3350e9, 360e9, 50e9}, {"H200", 143155, 989e12, 4800e9, 360e9, 50e9},
+    {"A100", 40326, 312e12, 1555e9, 230e9, 24e9}, {"L40S", 45468, 362e12, 864e9, 12e9, 24e9},
+    {"A10G", 22502, 70e12, 600e9, 12e9, 24e9},    {"L4", 22563, 121e12, 300e9, 12e9, 24e9},
+};
+
+static Speeds gpu_speeds(const Gpu *gpu) {
+    return (Speeds){SHARE_OF_PEAK * gpu->peak_flops, gpu->memory, gpu->peer_link, gpu->host_link,
+                    NETWORK};
+}
+
+static Speeds speeds_of(const Machine *machine) {
+    if (!machine->has_gpu) return (Speeds){200e9 * machine->threads, 20e9, 4e9, 8e9, NETWORK};
+    for (size_t i = 0; i < COUNT_OF(gpus); i++)
+        if (strstr(machine->name, gpus[i].name)) return gpu_speeds(&gpus[i]);
+    return gpu_speeds(&gpus[0]);
+}
+
+static size_t less(size_t bytes, size_t reserved) {
+    return bytes > 2 * reserved ? bytes - reserved : bytes / 2;
+}
+
+static size_t host_share(const Config *config, size_t available, int node_ranks) {
+    if (config->host_memory_gb > 0) available = (size_t)(config->host_memory_gb * (double)GIB);
+    return available / (size_t)node_ranks;
+}
+
+Machine machine_of_job(const Cluster *cluster, const Config *config, Device *dev, int threads) {
+    const DeviceInfo *info = device_info(dev);
+    bool has_gpu = info->kind == DEVICE_CUDA;
+    /* The simulator's pinned memory takes no room when it plays a rank. */
+    size_t host = host_share(config, cluster->played ? INT64_MAX : host_memory_available(),
+                             cluster->local_size);
+    size_t device = less(has_gpu ? device_free_bytes(dev) : host, margin);
+    if (has_gpu && config->gpu_memory_gb > 0)
+        device = (size_t)min_i64(
+            (int64_t)device,
+            (int64_t)less((size_t)(config->gpu_memory_gb * (double)GIB), cuda_context + margin));
+    int node_ranks = (int)(config->gpus_per_node ? config->gpus_per_node
+                                                 : cluster_least(cluster, cluster->local_size));
+    bool even = config->gpus_per_node ? cluster->size % node_ranks == 0
+                                      : node_ranks * cluster->nodes == cluster->size;
+
+    Machine machine = {.has_gpu = has_gpu,
+                       .has_bf16 = cluster_least(cluster, info->has_bf16),
+                       .ranks = cluster->size,
+                       .node_ranks = even ? node_ranks : 0};
+    machine.threads = (int)cluster_least(cluster, threads);
+    machine.device_bytes = (size_t)cluster_least(cluster, (int64_t)device);
+    machine.host_bytes = (size_t)cluster_least(cluster, (int64_t)less(host, pinned_margin));
+    snprintf(machine.name, sizeof machine.name, "%s", info->name);
+    cluster_broadcast(cluster, machine.name, sizeof machine.name);
+    machine.speeds = speeds_of(&machine);
+    return machine;
+}
+
+bool machine_is_described(const Config *config) {
+    return config_is_given(config, "gpu") || config->gpu_memory_gb > 0 || config->gpus > 0 ||
+           config->num_gpus > 1;
+}
+
+bool machine_described(Machine *machine, const Config *config, Error *err) {
+    const Gpu *gpu = &gpus[config->gpu];
+    int64_t ranks = config->gpus ? config->gpus : max_i64(config->num_gpus, 1);
+    int64_t node_ranks =
+        min_i64(config->gpus_per_node ? config->gpus_per_node : USUAL_NODE_RANKS, ranks);
+    if (config->gpus_per_node && ranks % node_ranks != 0)
+        return refuse(err, "gpus is %" PRId64 ", which is no multiple of gpus_per_node", ranks);
+    double memory = config->gpu_memory_gb > 0 ? config->gpu_memory_gb * (double)GIB
+                                              : gpu->memory_mib * (double)MIB;
+    *machine = (Machine){
+        .has_gpu = true,
+        .has_bf16 = true,
+        .ranks = (int)ranks,
+        .node_ranks = ranks % node_ranks ? 0 : (int)node_ranks,
+        .device_bytes =
+            less((size_t)memory, cuda_context + margin + (ranks > 1 ? nccl_buffers : 0)),
+        .host_bytes = less(host_share(config, INT64_MAX, (int)node_ranks), pinned_margin),
+        .speeds = gpu_speeds(gpu),
+    };
+    snprintf(machine->name, sizeof machine->name, "%s (%.4g GiB)", gpu->name, memory / (double)GIB);
+    return true;
+}

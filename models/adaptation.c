@@ -1,0 +1,32 @@
+#include "models/adaptation.h"
+
+#include <string.h>
+
+bool module_is_saved(const char *module, const char *saved) {
+    size_t length = strlen(module), ending = strlen(saved);
+    return ending > 0 && ending <= length && strcmp(module + length - ending, saved) == 0;
+}
+
+bool module_is_target(const char *module, const char *target) {
+    return module_is_saved(module, target) &&
+           (strcmp(module, target) == 0 || module[strlen(module) - strlen(target) - 1] == '.');
+}
+
+bool adaptation_targets(const Adaptation *adaptation, const char *module) {
+    for (size_t i = 0; i < adaptation->targets.count; i++)
+        if (module_is_target(module, adaptation->targets.items[i])) return true;
+    return adaptation->lora && !adaptation->targets.count;
+}
+
+bool adaptation_saves(const Adaptation *adaptation, const char *module) {
+    for (size_t i = 0; i < adaptation->saved.count; i++)
+        if (module_is_saved(module, adaptation->saved.items[i])) return true;
+    return false;
+}
+
+void adaptation_free(Adaptation *adaptation) {
+    strings_free(&adaptation->targets);
+    strings_free(&adaptation->saved);
+    free(adaptation->token_rows.items);
+    *adaptation = (Adaptation){0};
+}
