@@ -5,7 +5,8 @@
 TEST_GROUPS := unit kernels engine
 TEST_SOURCES := $(wildcard $(TEST_GROUPS:%=tests/%/test_*.c))
 TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
-$(BUILD)/tests/%.c.o: FILE_CFLAGS += $(TEST_CFLAGS)
+# cmocka 2 deprecates assertions for which cmocka 1 has no other name.
+$(BUILD)/tests/%.c.o: FILE_CFLAGS += $(TEST_CFLAGS) -Wno-deprecated-declarations
 
 helpers_of = $(patsubst %,$(BUILD)/%.o,$(filter-out $(1)test_%,$(wildcard $(1)*.c)))
 

@@ -14,11 +14,6 @@ FIND_LIBRARIES := $(WITH_HINTS) scripts/find-libraries
 INSTALL := $(WITH_HINTS) scripts/deps
 $(eval $(subst |,$(newline),$(shell $(FIND_LIBRARIES) variables)))
 
-# A linter may have come from conda-forge too.
-ifneq ($(wildcard .deps/bin),)
-export PATH := $(PATH):$(CURDIR)/.deps/bin
-endif
-
 NVCC := $(CUDA_HOME)/bin/nvcc
 ifdef HAVE_CUDA
 override CUDA_CFLAGS := -DHAVE_CUDA$(if $(HAVE_NCCL), -DHAVE_NCCL) $(CUDA_CFLAGS)
