@@ -44,9 +44,9 @@ all: finetune
 deps:
 	@$(INSTALL) build feature test
 
-# The GPU code takes minutes to compile, which a first look without a GPU is spared.
+# A first look is spared FFmpeg's long install, and without a GPU the minutes that GPU code takes.
 demo:
-	@$(INSTALL) build feature
+	@$(WITH_HINTS) VIDEO=no scripts/deps build feature
 	@$(MAKE) $(if $(HAVE_GPU)$(CUDA)$(wildcard $(BUILD)/finetune),,CUDA=no BUILD=$(BUILD)/no-cuda)
 	@demo/run
 
