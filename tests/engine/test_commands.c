@@ -97,7 +97,8 @@ static void an_unusable_gpu_is_refused_and_an_absent_one_is_not(void **state) {
     (void)state;
     only_on_the_simulator();
     const char *words = format("%s " ONE_STEP " --output_dir %s", program_path(), scratch_dir());
-    assert_exit(shell("CUDASIM_DRIVER=11080 %s", words), EXIT_BAD_INPUT, "driver");
+    assert_exit(shell("CUDA_VISIBLE_DEVICES=0 CUDASIM_DRIVER=11080 %s", words), EXIT_BAD_INPUT,
+                "driver");
     assert_exit(shell("CUDASIM_GPUS=0 %s --device cuda", words), EXIT_BAD_INPUT, "no GPU");
     assert_exit(shell("CUDASIM_GPUS=0 %s", words), EXIT_DONE, "x CPU");
 }
