@@ -38,3 +38,11 @@ void robot_loader_stop(RobotLoader *loader);
 /* Waits for the next of the positions named, of which one must be left. The caller frees the
  * sample with free(). A worker's error comes out here, at the sample that it spoiled. */
 RobotSample *robot_loader_take(RobotLoader *loader, Error *err);
+
+typedef struct {
+    int64_t samples;        /* made so far, taken or not */
+    int64_t frames_decoded; /* of video, those passed on the way to another included */
+    size_t peak_bytes;      /* in samples not yet taken */
+} RobotLoaderStats;
+
+RobotLoaderStats robot_loader_stats(RobotLoader *loader);

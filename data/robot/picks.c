@@ -1,0 +1,114 @@
+/* From a position to a sample, and from a sample to its chunks in real units. */
+#include <string.h>
+
+#include "base/random.h"
+#include "data/robot/internal.h"
+
+static const SampleList *list_of(const Robot *robot, RobotSplit split) {
+    return split == ROBOT_HELD_OUT ? &robot->held_out : &robot->training;
+}
+
+int64_t robot_count(const Robot *robot, RobotSplit split) {
+    return list_of(robot, split)->count;
+}
+
+/* The last that starts at or before the sample, which skips those too short to have any. */
+static size_t episode_of(const SampleList *list, int64_t sample) {
+    size_t low = 0, high = list->starts.count;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *(list->starts.items[middle] <= sample ? &low : &high) = middle;
+    }
+    return low;
+}
+
+static uint64_t random_for(const Robot *robot, RandomUse use, int64_t position) {
+    return random_at(random_at(robot->order.seed, use), (uint64_t)position);
+}
+
+RobotPick robot_pick(const Robot *robot, RobotSplit split, int64_t position) {
+    const SampleList *list = list_of(robot, split);
+    bool is_training = split == ROBOT_TRAINING;
+    assert(position >= 0 && list->count > (is_training ? 0 : position));
+    int64_t sample = is_training ? order_at(&robot->order, position).sample : position;
+    size_t place = episode_of(list, sample);
+    const Episode *episode = list->episodes.items[place];
+    int64_t frame = sample - list->starts.items[place];
+
+    uint64_t draw = is_training ? random_for(robot, RANDOM_TASK, position) : 0;
+    int32_t task = episode->row_tasks
+                       ? episode->row_tasks[modality_row(&robot->config.language, frame, 0)]
+                       : episode->tasks.items[draw % episode->tasks.count];
+    const Inputs *inputs = &robot->inputs[episode->dataset];
+    const Prompt *prompt = &inputs->prompts[task];
+    return (RobotPick){.dataset = episode->dataset,
+                       .episode = episode->index,
+                       .frame = frame,
+                       .task = robot->recordings[episode->dataset].tasks.items[task],
+                       .text = prompt->text,
+                       .ids = prompt->ids,
+                       .tokens = prompt->tokens,
+                       .image_sizes = inputs->image_sizes,
+                       .raw_state = episode_state(episode, &robot->config, frame)};
+}
+
+int64_t robot_find(const Robot *robot, RobotSplit split, int32_t dataset, int64_t episode,
+                   int64_t frame) {
+    assert(split != ROBOT_TRAINING);
+    const SampleList *list = list_of(robot, split);
+    for (size_t i = 0; i < list->episodes.count; i++) {
+        const Episode *found = list->episodes.items[i];
+        if (found->dataset == dataset && found->index == episode && frame >= 0 &&
+            frame < modality_samples(&robot->config, found->length))
+            return list->starts.items[i] + frame;
+    }
+    return -1;
+}
+
+static bool is_shuffled(const Robot *robot, RobotSplit split) {
+    return split == ROBOT_TRAINING && robot->order.shuffle;
+}
+
+int64_t robot_clip(const Robot *robot, RobotSplit split, int64_t position) {
+    return is_shuffled(robot, split) ? order_at(&robot->order, position).clip
+                                     : position / ORDER_MAX_CLIP;
+}
+
+int64_t robot_window(const Robot *robot, RobotSplit split) {
+    return is_shuffled(robot, split) ? ORDER_LANES * robot->order.clip : ORDER_MAX_CLIP;
+}
+
+ImageDraw robot_draw(const Robot *robot, RobotSplit split, int64_t position) {
+    if (split != ROBOT_TRAINING || !robot->augment) return (ImageDraw){0};
+    return image_draw(&robot->processor.images, random_for(robot, RANDOM_AUGMENTATION, position));
+}
+
+void robot_decode(float *chunk, const Robot *robot, const RobotPick *pick, const float *predicted) {
+    const RobotShape *shape = &robot->shape;
+    for (int32_t step = 0; step < shape->horizon; step++)
+        codec_decode_action(chunk + step * shape->joints, robot->codec, step,
+                            predicted + step * shape->action_width, pick->raw_state);
+}
+
+void robot_recorded(float *chunk, const Robot *robot, const RobotPick *pick) {
+    const Modality *action = &robot->config.action;
+    const float *rows = pick_episode(robot, pick)->action;
+    for (int32_t step = 0; step < action->steps; step++)
+        memcpy(chunk + step * action->width,
+               rows + modality_row(action, pick->frame, step) * action->width,
+               (size_t)action->width * sizeof *chunk);
+}
+
+/* An action with no state of its width repeats the command before the sample's. */
+void robot_hold_still(float *chunk, const Robot *robot, const RobotPick *pick) {
+    const Modality *action = &robot->config.action;
+    const float *previous = pick_episode(robot, pick)->action +
+                            modality_row(action, pick->frame - 1, 0) * action->width;
+    for (const Group *g = action->groups; g < action->groups + action->count; g++) {
+        bool has_state = g->state && g->state->width == g->width;
+        const float *held = has_state ? pick->raw_state + g->state->offset : previous + g->offset;
+        for (int32_t step = 0; step < action->steps; step++)
+            memcpy(chunk + step * action->width + g->offset, held,
+                   (size_t)g->width * sizeof *chunk);
+    }
+}
