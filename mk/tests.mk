@@ -2,7 +2,7 @@
 # linked with the other .c files of its folder, with tests/support, and with any objects that
 # STAND_INS_folder puts in place of the library's own.
 
-TEST_GROUPS := unit kernels engine
+TEST_GROUPS := unit kernels engine gr00t
 TEST_SOURCES := $(wildcard $(TEST_GROUPS:%=tests/%/test_*.c))
 TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 # cmocka 2 deprecates assertions for which cmocka 1 has no other name.
