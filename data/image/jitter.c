@@ -1,6 +1,7 @@
 #include "data/image/jitter.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "data/image/pixels.h"
 
@@ -25,8 +26,8 @@ PIXEL_LOOP static void scale_and_add(uint8_t *values, size_t count, float factor
 PIXEL_LOOP static void mix_with_grey(uint8_t *rgb, size_t pixels, float factor, float grey_factor) {
     for (size_t i = 0; i < pixels; i++) {
         float offset = (float)grey(&rgb[3 * i]) * grey_factor;
-        for (size_t c = 3 * i; c < 3 * i + 3; c++)
-            rgb[c] = clip_byte(nearest(rgb[c] * factor + offset));
+        for (int c = 0; c < 3; c++)
+            rgb[3 * i + c] = clip_byte(nearest(rgb[3 * i + c] * factor + offset));
     }
 }
 
@@ -38,9 +39,8 @@ static inline int32_t share(int32_t range, int32_t part, int32_t whole) {
 
 /* A channel falls from `value` by up to `chroma` as the hue moves away from its own. */
 static inline uint8_t channel(int32_t own_hue, int32_t hue, int32_t value, float chroma) {
-    int32_t apart = hue > own_hue ? hue - own_hue : own_hue - hue;
-    apart = apart > HUES / 2 ? HUES - apart : apart;
-    float fall = (float)clamp_i32(apart - SECTOR, 0, SECTOR) * (1.0F / SECTOR);
+    int32_t from_opposite = abs(abs(hue - own_hue) - HUES / 2);
+    float fall = (float)clamp_i32(2 * SECTOR - from_opposite, 0, SECTOR) * (1.0F / SECTOR);
     return (uint8_t)nearest((float)value - chroma * fall);
 }
 
@@ -50,9 +50,11 @@ PIXEL_LOOP static void shift_hue(uint8_t *rgb, size_t pixels, int32_t shift) {
         int32_t r = rgb[3 * i], g = rgb[3 * i + 1], b = rgb[3 * i + 2];
         int32_t value = clamp_i32(r, g > b ? g : b, 255);
         int32_t spread = value - clamp_i32(r, 0, g < b ? g : b);
-        int32_t turn = value == r ? g - b : value == g ? b - r + 2 * spread : r - g + 4 * spread;
+        int32_t turn = r - g + 4 * spread; /* from the greatest channel's hue, a sixth a spread */
+        turn = value == g ? b - r + 2 * spread : turn;
+        turn = value == r ? g - b : turn;
         int32_t hue = share(SECTOR, turn, spread) + shift;
-        hue += hue < 0 ? HUES : hue >= HUES ? -HUES : 0;
+        hue += HUES * ((hue < 0) - (hue >= HUES));
         float chroma = (float)(value * share(255, spread, value)) * (1.0F / 255);
         for (int c = 0; c < 3; c++) rgb[3 * i + c] = channel(2 * SECTOR * c, hue, value, chroma);
     }
