@@ -1,4 +1,4 @@
-"""What the long checks of text and downloads share: building, comparing and counting."""
+"""What the long checks share: building, comparing and counting."""
 
 import functools
 import os
@@ -25,7 +25,7 @@ EXIT_SKIPPED = 77
 def built(program: str) -> str:
     """Makes a program of the build folder. BUILD and SANITIZE are honoured as by make."""
     build = os.environ.get("BUILD", "build/tokenizer")
-    makefiles = ["-f", "Makefile", "-f", "tests/long/tokenizer_driver.mk"]
+    makefiles = ["-f", "Makefile", "-f", "tests/long/drivers.mk"]
     command = ["make", *makefiles, f"BUILD={build}", "CUDA=no", "MPI=no", f"{build}/{program}"]
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     return f"{build}/{program}"
@@ -61,3 +61,11 @@ def run(checks: Checks) -> int:
     if counts["failed"] or not counts:
         return 1
     return EXIT_SKIPPED if counts["skipped"] else 0
+
+
+def output_of(program: str, *arguments: object) -> bytes:
+    command = [built(program), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, check=False)
+    if result.returncode:
+        raise AssertionError(f"{program} failed: {result.stderr.decode(errors='replace')}")
+    return result.stdout
