@@ -24,6 +24,7 @@ struct VideoDecoder {
     /* The current run, from a key packet on. Without one, next_packet is -1. */
     int64_t key_packet, next_packet;
     int64_t next_frame;
+    int64_t stamp;    /* of its frame 0; above every stamp of earlier runs */
     AVFrame *picture; /* the frame before that */
 
     PictureKind kind;
@@ -143,7 +144,7 @@ static bool send_next_packet(VideoDecoder *decoder, const Video *video, Error *e
 
     AVPacket *packet = decoder->packet;
     must_have(av_new_packet(packet, next->bytes) >= 0 ? packet : NULL);
-    packet->pts = next->frame;
+    packet->pts = decoder->stamp + next->frame;
     packet->flags = next->is_key ? AV_PKT_FLAG_KEY : 0;
     decoder->packets_decoded++;
     bool ok = file_read_at(decoder->fd, packet->data, (size_t)next->bytes, next->offset, err);
@@ -160,9 +161,10 @@ static bool receive_picture(VideoDecoder *decoder, const Video *video, Error *er
         if (!send_next_packet(decoder, video, err)) return false;
     if (status < 0 || picture->decode_error_flags || picture->flags & AV_FRAME_FLAG_CORRUPT)
         return refuse_undecodable(err);
-    if (picture->pts < 0) return true; /* hidden by the edit list */
+    /* Hidden by the edit list, or left from an earlier run: FFmpeg 7 keeps some through a flush. */
+    if (picture->pts < decoder->stamp) return true;
     /* Later frames may lean on one that was dropped. */
-    return picture->pts == decoder->next_frame++ || refuse_undecodable(err);
+    return picture->pts == decoder->stamp + decoder->next_frame++ || refuse_undecodable(err);
 }
 
 static bool decode_up_to(VideoDecoder *decoder, const Video *video, int64_t frame, Error *err) {
@@ -170,6 +172,7 @@ static bool decode_up_to(VideoDecoder *decoder, const Video *video, int64_t fram
     if (decoder->next_packet < key_packet || key_packet < decoder->key_packet ||
         frame < decoder->next_frame - 1) {
         avcodec_flush_buffers(decoder->codec);
+        decoder->stamp += VIDEO_MAX_FRAMES;
         decoder->key_packet = decoder->next_packet = key_packet;
         decoder->next_frame = video_key_frame(video, frame);
     }
