@@ -1,11 +1,13 @@
 """GR00T's image pipeline through OpenCV and Pillow, the libraries that NVIDIA's code calls."""
 
+from typing import TypeAlias
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-Pixels = NDArray[np.uint8]
+Pixels: TypeAlias = NDArray[np.uint8]
 TOKEN_SIDE = 28
 
 

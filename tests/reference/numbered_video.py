@@ -2,11 +2,12 @@
 
 import subprocess
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Pixels = NDArray[np.uint8]
+Pixels: TypeAlias = NDArray[np.uint8]
 BITS = 8
 X265 = "-c:v libx265 -x265-params log-level=none:info=0"
 
