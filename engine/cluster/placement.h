@@ -8,6 +8,6 @@
 /* This rank's share of the CPUs that it may run on. */
 int placement_threads(const Cluster *cluster, const Config *config);
 
-/* Fails on all ranks if it fails on any. */
+/* Fails on all ranks if it fails on any. With a GPU, the rank then moves to its NUMA node. */
 Device *placement_open_device(const Cluster *cluster, const Config *config, int threads,
                               Error *err);

@@ -1,5 +1,6 @@
 #include "engine/cluster/startup.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,6 +10,8 @@
 #include "engine/cluster/launcher.h"
 #include "engine/cluster/nccl_log.h"
 #include "engine/cluster/watch.h"
+
+static const double least_seconds_to_join = 15;
 
 /* MPI's own start needs a limit too, and before it only rank 0 has the file. */
 static void start_watch(Launch launch, Json *file, int count, char *const *args) {
@@ -20,8 +23,12 @@ static void start_watch(Launch launch, Json *file, int count, char *const *args)
         config_parse(&early, 0, NULL, &ignored);
     }
     log_mute(false);
-    if (launch.size > 1 || config_is_given(&early, "stall_timeout"))
-        watch_start(launch.rank, launch.size, early.stall_timeout);
+    double timeout = early.stall_timeout;
+    if (launch.size > 1)
+        watch_start(launch.rank, launch.size,
+                    timeout > 0 ? fmax(timeout, least_seconds_to_join) : 0);
+    else if (config_is_given(&early, "stall_timeout"))
+        watch_start(0, 1, timeout);
     config_free(&early);
 }
 
@@ -59,10 +66,10 @@ static void share_nccl_variables(const Cluster *cluster) {
 
 static void start_heartbeats(const Cluster *cluster, const Config *config) {
     if (cluster->size == 1 || cluster->played) return;
-    watch_set_timeout(config->stall_timeout);
-    if (heartbeat_start(cluster)) return;
-    watch_set_timeout(0);
-    log_warning("this MPI lacks MPI_THREAD_MULTIPLE, so a stalled rank will hang the job");
+    bool beats = heartbeat_start(cluster);
+    watch_set_timeout(beats ? config->stall_timeout : 0);
+    if (!beats)
+        log_warning("this MPI lacks MPI_THREAD_MULTIPLE, so a stalled rank will hang the job");
 }
 
 bool startup_join(Cluster *cluster, Config *config, const char *version, int count,

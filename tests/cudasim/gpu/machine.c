@@ -40,16 +40,20 @@ void machine_uuid(int physical_gpu, uint8_t uuid[16]) {
     for (size_t i = 0; host[i]; i++) uuid[4 + i % 12] = (uint8_t)(uuid[4 + i % 12] * 31 + host[i]);
 }
 
+static bool is_mig(const char *entry) {
+    return strncmp(entry, "MIG-", 4) == 0;
+}
+
 /* An entry of CUDA_VISIBLE_DEVICES is a number, or a UUID whose first byte is the number. */
 static long parse_visible_entry(const char *entry) {
     char *end;
-    if (strncmp(entry, "GPU-", 4) == 0 && strlen(entry) >= 6)
+    if ((is_mig(entry) || strncmp(entry, "GPU-", 4) == 0) && strlen(entry) >= 6)
         return strtol((char[]){entry[4], entry[5], 0}, NULL, 16);
     long gpu = strtol(entry, &end, 10);
     return end == entry ? -1 : gpu;
 }
 
-/* As in the driver, the list ends at its first invalid entry. */
+/* As in the driver, the list ends at its first invalid entry, and a process gets one MIG slice. */
 static int list_visible(int physical[GPU_LIMIT]) {
     const int present = (int)min_i64(sim_setting("CUDASIM_GPUS", 8), GPU_LIMIT);
     const char *entry = getenv("CUDA_VISIBLE_DEVICES");
@@ -60,7 +64,7 @@ static int list_visible(int physical[GPU_LIMIT]) {
         long gpu = parse_visible_entry(entry);
         if (gpu < 0 || gpu >= present) break;
         physical[count++] = (int)gpu;
-        entry = strchr(entry, ',');
+        entry = is_mig(entry) ? NULL : strchr(entry, ',');
         if (entry) entry++;
     }
     return count;

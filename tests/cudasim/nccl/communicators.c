@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tests/cudasim/nccl/calls.h"
+#include "tests/cudasim/nccl/debug_log.h"
 
 static char last_error[128];
 
@@ -49,6 +50,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *result, int size, ncclUniqueId id, int
     const bool is_id = id.internal[0] == '/' && !id.internal[EXCHANGE_NAME_BYTES];
     if (runtime_status() != cudaSuccess) return ncclUnhandledCudaError;
     if (rank < 0 || rank >= size || (!is_id && !machine_is_full_size())) return ncclInvalidArgument;
+    debug_log_start_up();
     return create(result, runtime_device(), id.internal, (Place){rank, size});
 }
 

@@ -81,8 +81,17 @@ static bool await_rank(Exchange *exchange, int rank) {
     return *posted >= exchange->round;
 }
 
+/* Real NCCL spins for ever on a link that drops its packets. */
+static void hang_if_link_is_down(void) {
+    static int64_t rounds, last_round = -1;
+    if (last_round < 0) last_round = sim_setting("CUDASIM_LINK_ROUNDS", INT64_MAX);
+    if (++rounds <= last_round) return;
+    for (;;) usleep(100);
+}
+
 bool exchange_round(Exchange *exchange, const void *data, size_t bytes) {
     Board *mine = &exchange->board[exchange->rank];
+    hang_if_link_is_down();
     exchange->round++;
     if (bytes) memcpy(mine->slots[exchange->round % 2], data, bytes);
     atomic_store(&mine->rounds_posted, exchange->round);
