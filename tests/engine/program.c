@@ -40,6 +40,10 @@ void only_on_cpu(void) {
     if (testing_cuda()) skip_because("it runs with TEST_DEVICE=cpu");
 }
 
+void only_on_the_simulator(void) {
+    if (!getenv("CUDASIM")) skip_because("it needs the simulator's made-up hosts");
+}
+
 Outcome shell(const char *pattern, ...) {
     FORMAT_WORDS(words, pattern);
     static const char *dir;
@@ -54,11 +58,7 @@ Outcome shell(const char *pattern, ...) {
 Outcome try_finetune(int ranks, const char *pattern, ...) {
     FORMAT_WORDS(words, pattern);
     need_ranks(ranks);
-    const char *launcher = ranks == 1 ? ""
-                                      : format("mpirun --allow-run-as-root --oversubscribe "
-                                               "--bind-to none --mca mpi_yield_when_idle 1 "
-                                               "--mca pml ob1 --mca btl self,vader -np %d",
-                                               ranks);
+    const char *launcher = ranks == 1 ? "" : format(MPIRUN " -np %d", ranks);
     int command = words[0] == '-' ? 0 : (int)strcspn(words, " ");
     return shell("%s %s %.*s --device %s --no-bf16 %s", launcher, program_path(), command, words,
                  testing_cuda() ? "cuda" : "cpu", words + command);

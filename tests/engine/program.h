@@ -6,6 +6,9 @@
 #define MODELS "tests/fixtures/models"
 #define TRAIN_ROWS MODELS "/train.jsonl"
 #define HELD_OUT_ROWS MODELS "/validation.jsonl"
+#define MPIRUN                                                                                     \
+    "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 "       \
+    "--mca pml ob1 --mca btl self,vader"
 
 typedef struct {
     int status;
@@ -18,6 +21,7 @@ bool testing_cuda(void);
 void need_ranks(int ranks);
 /* For what does not depend on the device, or is too slow for the simulator. */
 void only_on_cpu(void);
+void only_on_the_simulator(void);
 
 Outcome shell(const char *pattern, ...) PRINTF_LIKE(1, 2);
 /* `pattern` is shell words. The tested device and fp32 come first, so that the words can win. */

@@ -89,10 +89,6 @@ static void a_rank_bound_to_one_core_is_warned_of(void **state) {
     assert_null(strstr(succeeded(shell("%s %s", words, scratch_dir())).err, "--bind-to"));
 }
 
-static void only_on_the_simulator(void) {
-    if (!getenv("CUDASIM")) skip_because("it needs the simulator's made-up hosts");
-}
-
 static void an_unusable_gpu_is_refused_and_an_absent_one_is_not(void **state) {
     (void)state;
     only_on_the_simulator();
