@@ -21,6 +21,7 @@ typedef struct {
     const Episode *episode;
     int32_t camera;
     Strings findings;
+    bool unreadable;
 } Task;
 
 typedef struct {
@@ -97,6 +98,7 @@ static void watch(void *context, int64_t index, int thread) {
             vector_push(&task->findings,
                         xformat("%s: episode %" PRId64 ", frame %" PRId64 " cannot be read: %s",
                                 recording->name, episode->index, frame, err.message));
+            task->unreadable = true;
             break;
         }
         shrink(&now, &reader.image);
@@ -109,7 +111,14 @@ static void watch(void *context, int64_t index, int thread) {
     frame_reader_free(&reader);
 }
 
-void robot_audit(Strings *findings, const Robot *robot, ThreadPool *pool) {
+static bool has_faulty_episodes(const Robot *robot) {
+    for (const Recording *r = robot->recordings; r < robot->recordings + robot->dataset_count; r++)
+        for (size_t i = 0; i < r->episodes.count; i++)
+            if (r->episodes.items[i].fault) return true;
+    return false;
+}
+
+bool robot_audit(Strings *findings, const Robot *robot, ThreadPool *pool) {
     robot_note_constant_joints(findings, robot);
     robot_note_lengths(findings, robot);
     Work work = {.robot = robot};
@@ -121,10 +130,13 @@ void robot_audit(Strings *findings, const Robot *robot, ThreadPool *pool) {
                             (Task){.episode = lists[l]->episodes.items[i], .camera = camera});
     pool_run(pool, (int64_t)work.tasks.count, watch, &work);
     log_status_clear();
+    bool sound = !has_faulty_episodes(robot);
     for (size_t i = 0; i < work.tasks.count; i++) {
         Strings *found = &work.tasks.items[i].findings;
         for (size_t f = 0; f < found->count; f++) vector_push(findings, found->items[f]);
         free(found->items);
+        sound &= !work.tasks.items[i].unreadable;
     }
     free(work.tasks.items);
+    return sound;
 }

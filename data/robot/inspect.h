@@ -9,5 +9,5 @@ bool robot_contact_sheet(const Robot *robot, const char *path, int samples, Thre
                          Error *err);
 
 /* Appends a sentence for each constant joint, frozen or undecodable stretch of video, and episode
- * whose lengths disagree. It decodes all the video. */
-void robot_audit(Strings *findings, const Robot *robot, ThreadPool *pool);
+ * whose lengths disagree. It decodes all the video. False if training would stop at one. */
+bool robot_audit(Strings *findings, const Robot *robot, ThreadPool *pool);

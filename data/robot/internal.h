@@ -29,7 +29,7 @@ struct Robot {
     Inputs *inputs;
     SampleList training, held_out;
     Order order;
-    bool augment;
+    bool augment, auditing;
     bool kept_statistics, replaced_statistics;
 };
 

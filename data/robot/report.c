@@ -75,6 +75,16 @@ static void report_dataset(const Robot *robot, int index) {
     buffer_free(&line);
 }
 
+static void warn(const Robot *robot) {
+    Strings notes = {0};
+    robot_note_constant_joints(&notes, robot);
+    robot_note_lengths(&notes, robot);
+    for (size_t i = 0; i < notes.count && i < MAX_WARNINGS; i++) log_warning("%s", notes.items[i]);
+    if (notes.count > MAX_WARNINGS)
+        log_warning("and %zu more, which `finetune data` lists", notes.count - MAX_WARNINGS);
+    strings_free(&notes);
+}
+
 void robot_report(const Robot *robot) {
     const RobotShape *shape = &robot->shape;
     for (int i = 0; i < robot->dataset_count; i++) report_dataset(robot, i);
@@ -93,11 +103,5 @@ void robot_report(const Robot *robot) {
                  "--keep_statistics keeps those",
                  shape->tag);
 
-    Strings notes = {0};
-    robot_note_constant_joints(&notes, robot);
-    robot_note_lengths(&notes, robot);
-    for (size_t i = 0; i < notes.count && i < MAX_WARNINGS; i++) log_warning("%s", notes.items[i]);
-    if (notes.count > MAX_WARNINGS)
-        log_warning("and %zu more, which `finetune data` lists", notes.count - MAX_WARNINGS);
-    strings_free(&notes);
+    if (!robot->auditing) warn(robot);
 }

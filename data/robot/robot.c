@@ -65,7 +65,7 @@ static bool read_dataset(Robot *robot, const RobotSpec *spec, int index, ThreadP
     list_samples(robot, recording);
     part->count = robot->training.count - part->first;
 
-    bool has_samples = part->count > 0 || (spec->keep_statistics && !spec->weights &&
+    bool has_samples = part->count > 0 || (spec->evaluating && robot->kept_statistics &&
                                            robot->held_out.count > held_out);
     if (!(spec->auditing && has_samples) && !check_episodes(recording, err)) return false;
     repository_complete(recording->repository);
@@ -77,17 +77,16 @@ static bool read_dataset(Robot *robot, const RobotSpec *spec, int index, ThreadP
                                  recording->name, shortest);
 }
 
-static bool settle_statistics(Robot *robot, const RobotSpec *spec, ThreadPool *pool, Error *err) {
+static bool settle_statistics(Robot *robot, ThreadPool *pool, Error *err) {
     Processor *processor = &robot->processor;
     Json *inherited = processor_statistics(processor);
-    if (spec->keep_statistics && !inherited)
+    if (robot->kept_statistics && !inherited)
         return refuse(err,
                       "%s/statistics.json has nothing for %s, so there are no statistics to keep: "
                       "give a model that was trained on that embodiment",
                       processor->dir, processor->tag);
-    robot->kept_statistics = spec->keep_statistics;
-    robot->replaced_statistics = inherited && !spec->keep_statistics;
-    Json *statistics = spec->keep_statistics
+    robot->replaced_statistics = inherited && !robot->kept_statistics;
+    Json *statistics = robot->kept_statistics
                            ? json_object_get(inherited)
                            : statistics_compute(&robot->config, robot->training.episodes.items,
                                                 robot->training.episodes.count, pool);
@@ -95,7 +94,7 @@ static bool settle_statistics(Robot *robot, const RobotSpec *spec, ThreadPool *p
     if (robot->codec) processor_set_tag(processor, &robot->config, statistics);
     json_object_put(statistics);
     if (robot->codec) return true;
-    return spec->keep_statistics
+    return robot->kept_statistics
                ? error_at(err, "%s/statistics.json: %s", processor->dir, processor->tag)
                : error_at(err, "a recorded rotation is degenerate, such as a rot6d of zeros");
 }
@@ -140,6 +139,8 @@ static void set_shape(Robot *robot) {
 
 static bool open_robot(Robot *robot, const RobotSpec *spec, ThreadPool *pool, Error *err) {
     if (!robot_describe(robot, spec, err)) return false;
+    robot->kept_statistics =
+        spec->keep_statistics || (spec->evaluating && processor_statistics(&robot->processor));
     for (int i = 0; i < spec->dataset_count; i++)
         if (!recording_read_index(&robot->recordings[i], err)) return false;
     if (!select_episodes(robot->recordings, spec, err)) return false;
@@ -149,7 +150,7 @@ static bool open_robot(Robot *robot, const RobotSpec *spec, ThreadPool *pool, Er
     robot->order.clip = clip_length(robot);
     order_set_shares(&robot->order, spec->weights);
     set_shape(robot);
-    return robot_prepare_inputs(robot, spec, err) && settle_statistics(robot, spec, pool, err);
+    return robot_prepare_inputs(robot, spec, err) && settle_statistics(robot, pool, err);
 }
 
 Robot *robot_open(const RobotSpec *spec, ThreadPool *pool, Error *err) {
@@ -159,6 +160,7 @@ Robot *robot_open(const RobotSpec *spec, ThreadPool *pool, Error *err) {
     robot->recordings = NEW_ARRAY(Recording, spec->dataset_count);
     robot->inputs = NEW_ARRAY(Inputs, spec->dataset_count);
     robot->augment = spec->augment;
+    robot->auditing = spec->auditing;
     robot->order = (Order){.seed = spec->seed,
                            .shuffle = spec->shuffle,
                            .parts = NEW_ARRAY(OrderPart, spec->dataset_count),

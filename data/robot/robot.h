@@ -43,8 +43,9 @@ typedef struct {
     bool letterbox;
     const RobotJitter *jitter;      /* NULL keeps processor_config.json's */
     const double *rotation_degrees; /* likewise */
-    bool keep_statistics; /* use the model's for the tag, as evaluating a tuned model must */
-    bool auditing;        /* for robot_audit: a faulty episode is left out instead of refused */
+    bool evaluating;                /* keeps the model's statistics if it has any for the tag */
+    bool keep_statistics;           /* use the model's for the tag, which it must have */
+    bool auditing; /* for robot_audit: a faulty episode is left out instead of refused */
 } RobotSpec;
 
 typedef struct {

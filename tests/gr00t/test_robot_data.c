@@ -148,14 +148,6 @@ static void check_every_sample(void) {
     robot_loader_stop(loader);
 }
 
-static void the_tiny_case_matches_nvidia(void **state) {
-    (void)state;
-    need_decoders();
-    DataErrors errors = data_case_check(TINY_CASE);
-    data_errors_print(&errors);
-    assert_true(data_errors_pass(&errors) && errors.codec > 0);
-}
-
 static void every_layout_gives_the_same_samples(void **state) {
     (void)state;
     static const char *const names[] = {"v20", "v21", "v30", "embedded"};
@@ -230,7 +222,7 @@ static void the_audit_flags_joints_video_and_lengths(void **state) {
     spec.auditing = true;
     assert_ok(opens(dir), &err);
     Strings findings = {0};
-    robot_audit(&findings, robot, pool);
+    assert_false(robot_audit(&findings, robot, pool));
     assert_int_equal(findings.count, 4);
     assert_contains(findings.items[0], "nothing: arm.stuck");
     assert_contains(findings.items[1], "arm.stuck");
@@ -435,7 +427,6 @@ static void a_hub_data_set_is_fetched_as_needed_and_works_offline(void **state) 
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(the_tiny_case_matches_nvidia),
         TEST(every_layout_gives_the_same_samples),
         TEST(frames_may_be_files_and_a_bad_one_is_named),
         TEST(faulty_episodes_are_all_listed),

@@ -121,7 +121,7 @@ static void version_2_with_long_gops_trains_from_its_proposal(void **state) {
     assert_in_range(robot_loader_stats(loader).frames_decoded, COUNT, 12 * COUNT);
     robot_loader_stop(loader);
     Strings findings = {0};
-    robot_audit(&findings, robot, pool);
+    assert_true(robot_audit(&findings, robot, pool));
     for (size_t i = 0; i < findings.count; i++) assert_contains(findings.items[i], "constant");
     assert_true(findings.count > 0);
     strings_free(&findings);
