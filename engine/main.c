@@ -26,7 +26,7 @@ static const NamedCommand commands[] = {
     {"train", "Fine-tune a model, or resume doing so. The default.", command_train, true},
     {"plan", "Show the memory, traffic and time that a run would take.", command_plan, false},
     {"export", "Merge an adapter into its base model.", command_export, false},
-    {"eval", "Score a model on validation_file.", command_eval, true},
+    {"eval", "Score a model on validation_file, or on held-out episodes.", command_eval, true},
     {"generate", "Answer prompts.", command_generate, false},
     {"data", "Show examples as the model will see them.", command_data, false},
     {"download", "Fetch what a config needs, ahead of an offline job.", command_download, false},

@@ -51,6 +51,19 @@ static bool typed_texts(Json *value, Json **out, Error *err) {
     return true;
 }
 
+static bool typed_words(Json *value, Json **out, Error *err) {
+    bool is_list = json_object_is_type(value, json_type_array), ok = !is_list || json_length(value);
+    Buffer text = {0};
+    for (size_t i = 0; ok && i < (is_list ? json_length(value) : 1); i++) {
+        Json *word = is_list ? json_object_array_get_idx(value, i) : value;
+        ok = json_is_number(word) || json_object_is_type(word, json_type_string);
+        if (ok) buffer_printf(&text, "%s%s", i ? " " : "", json_object_get_string(word));
+    }
+    *out = json_object_new_string(buffer_text(&text));
+    buffer_free(&text);
+    return ok || refuse(err, "it must be a list of one or more numbers or texts");
+}
+
 static bool add_to_set(const Option *option, const char *word, int *bits, Error *err) {
     int index = choice_index(option->choices, word), count = 1;
     for (const char *bar = option->choices; (bar = strchr(bar, '|')); bar++) count++;
@@ -105,6 +118,7 @@ static bool typed_value(const Option *option, Json *value, Json **out, Error *er
     case OPTION_BOOL:
     case OPTION_SWITCH: return typed_switch(option, value, out, err);
     case OPTION_TEXTS: return typed_texts(value, out, err);
+    case OPTION_WORDS: return typed_words(value, out, err);
     case OPTION_SET: return typed_set(option, value, out, err);
     case OPTION_NUMBERS_BY_NAME: return typed_numbers_by_name(value, out, err);
     case OPTION_CHOICE:
@@ -159,6 +173,7 @@ static bool apply(Config *config, Json *object, bool from_flags, Buffer *ignored
 static void fill_field(void *field, const Option *option, Json *value) {
     switch (option->type) {
     case OPTION_HEADING: break;
+    case OPTION_WORDS:
     case OPTION_TEXT: *(const char **)field = json_object_get_string(value); break;
     case OPTION_INTEGER: *(int64_t *)field = json_object_get_int64(value); break;
     case OPTION_NUMBER: *(double *)field = json_object_get_double(value); break;
@@ -172,6 +187,19 @@ static void fill_field(void *field, const Option *option, Json *value) {
     case OPTION_SET: *(int *)field = json_object_get_int(value); break;
     case OPTION_TEXTS:
     case OPTION_NUMBERS_BY_NAME: *(Json **)field = value; break;
+    }
+}
+
+void config_take_robot_defaults(Config *config) {
+    for (const Option *option = options; option < options + option_count; option++) {
+        if (!option->robot_fallback || config_is_given(config, option->name) ||
+            (option->rival && config_is_given(config, option->rival)))
+            continue;
+        Json *value = json_object_new_string(option->robot_fallback);
+        Error err;
+        if (!set_option(config, option, value, &err)) fatal("%s", err.message);
+        fill_field((char *)config + option->offset, option, json_get(config->values, option->name));
+        json_object_put(value);
     }
 }
 
@@ -213,6 +241,7 @@ bool config_parse_over(Config *config, Json *file, int count, char *const *args,
         if (option->name)
             fill_field((char *)config + option->offset, option,
                        json_get(config->values, option->name));
+    if (ok && config->dataset_path) config_take_robot_defaults(config);
     return ok;
 }
 

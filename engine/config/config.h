@@ -25,12 +25,24 @@ typedef enum {
 } ScheduleKind;
 
 typedef struct {
-    const char *model_name_or_path, *model_revision;
+    const char *model_name_or_path, *model_revision, *backbone_path;
     bool random_weights;
 
     const char *train_file, *validation_file, *chat_template;
     int64_t max_seq_length;
     bool assistant_only_loss, completion_only_loss, packing, shuffle;
+
+    Json *dataset_path, *color_jitter_params;
+    const char *dataset_weights, *embodiment_tag, *modality_config_path, *dataset_modality_path;
+    const char *episodes, *held_out_episodes;
+    double held_out_fraction, random_rotation_angle;
+    bool letterbox, augment, keep_statistics;
+    int64_t dataloader_num_workers;
+
+    bool tune_llm, tune_visual, tune_projector, tune_diffusion_model;
+    Switch tune_vlln;
+    int64_t tune_top_llm_layers;
+    double state_dropout_prob;
 
     bool do_train, do_eval;
     double num_train_epochs;
@@ -88,6 +100,9 @@ bool config_parse(Config *config, int count, char *const *args, Error *err);
 bool config_read_file(Json **file, int count, char *const *args, Error *err);
 bool config_parse_over(Config *config, Json *file, int count, char *const *args, Error *err);
 void config_free(Config *config);
+
+/* Parsing does this when dataset_path is set. */
+void config_take_robot_defaults(Config *config);
 
 bool config_is_given(const Config *config, const char *name);
 bool config_is_flag(const Config *config, const char *name);

@@ -58,7 +58,8 @@ static bool take_value(Words *words, const char *name, Json **value, Error *err)
         *value = json_object_new_boolean(true);
     else if (!word)
         return refuse(err, "--%s needs a value", name);
-    else if (option->type == OPTION_TEXTS || option->type == OPTION_SET)
+    else if (option->type == OPTION_TEXTS || option->type == OPTION_WORDS ||
+             option->type == OPTION_SET)
         *value = take_list(words);
     else
         *value = option->type == OPTION_NUMBERS_BY_NAME ? take_pairs(words) : take_one(words);

@@ -18,6 +18,8 @@ static void print_description(FILE *out, const Option *option) {
         print_choices(out, option->choices, ", ");
         fputc('.', out);
     }
+    if (option->robot_fallback)
+        fprintf(out, " For GR00T the default is %s.", option->robot_fallback);
     if (option->alias) fprintf(out, " Also named %s.", option->alias);
 }
 

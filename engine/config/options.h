@@ -7,6 +7,7 @@ typedef enum {
     OPTION_HEADING, /* only `help` is set */
     OPTION_TEXT,
     OPTION_TEXTS,
+    OPTION_WORDS, /* a list of numbers or texts, stored as one text with spaces */
     OPTION_INTEGER,
     OPTION_NUMBER,
     OPTION_BOOL,
@@ -26,6 +27,8 @@ typedef struct {
     double least, most;  /* a `most` of 0 sets no limit */
     const char *alias;
     bool shapes_result;
+    const char *robot_fallback; /* Isaac-GR00T's default, where it differs */
+    const char *rival;          /* an option that, if given, cancels robot_fallback */
 } Option;
 
 /* A key of Trainer, TRL or DeepSpeed that has no option here. */
