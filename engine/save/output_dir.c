@@ -1,6 +1,8 @@
 #include "engine/save/output_dir.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "engine/config/options.h"
@@ -173,6 +175,19 @@ static bool choose_among_others(Start *start, const Config *config, Json *run, c
     return check_not_foreign(dir, err);
 }
 
+/* Judged by the nearest folder that exists, so that a refused run leaves nothing behind. */
+static bool check_writable(const char *dir, Error *err) {
+    char *path = xformat("%s/.", dir), *slash;
+    int problem;
+    while ((problem = access(path, W_OK) ? errno : 0) == ENOENT && (slash = strrchr(path, '/'))) {
+        *slash = '\0';
+        if (!strchr(path, '/') && !path_is_dir(path)) memcpy(path, *path ? "." : "/", 2);
+    }
+    free(path);
+    return !problem ||
+           refuse(err, "cannot write %s (%s): choose another output_dir", dir, strerror(problem));
+}
+
 bool output_choose_start(Start *start, const Config *config, Json *run, Error *err) {
     const char *dir = config->output_dir;
     Json *final = try_manifest(dir);
@@ -187,7 +202,7 @@ bool output_choose_start(Start *start, const Config *config, Json *run, Error *e
             log_warning("the finished model is not whole: %s", why.message);
     }
     if (ok && start->kind != START_FINISHED)
-        ok = find_checkpoint(start, dir, run, err) &&
+        ok = check_writable(dir, err) && find_checkpoint(start, dir, run, err) &&
              (start->manifest || choose_among_others(start, config, run, final, err));
     if (ok && start->manifest) keep_step_size(run, start->manifest);
     json_object_put(final);

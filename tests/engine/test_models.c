@@ -22,11 +22,12 @@ static void load(Loaded *l, const char *model, int positions) {
     char *args[] = {"--no-bf16", "--device", testing_cuda() ? "cuda" : "cpu"};
     Layout wanted = {.tokens = positions / 3, .positions = positions, .keeps_cache = true};
     Error err;
-    assert_ok(
-        cluster_join(&l->cluster, &err) && config_parse(&l->config, COUNT_OF(args), args, &err) &&
-            job_open(&l->job, &l->config, &l->cluster, model, HUB_WEIGHTS, 0, &err) &&
-            job_start_engine(&l->job, wanted, NULL, &err) && job_load_weights(&l->job, false, &err),
-        &err);
+    assert_ok(cluster_join(&l->cluster, (Launch){0}, &err) &&
+                  config_parse(&l->config, COUNT_OF(args), args, &err) &&
+                  job_open(&l->job, &l->config, &l->cluster, model, HUB_WEIGHTS, 0, &err) &&
+                  job_start_engine(&l->job, wanted, NULL, &err) &&
+                  job_load_weights(&l->job, false, &err),
+              &err);
 }
 
 static void unload(Loaded *l) {
@@ -248,7 +249,8 @@ static void t3_under_lora_they_get_rows_that_train_and_merge(void **state) {
     finetune(1, "export --model_name_or_path %s", run);
     const char *models[] = {run, format("%s/merged", run)};
     for (size_t i = 0; i < COUNT_OF(models); i++)
-        assert_string_equal(finetune(1, "generate --model_name_or_path %s --prompt hi", models[i]).out, "yo\n");
+        assert_string_equal(
+            finetune(1, "generate --model_name_or_path %s --prompt hi", models[i]).out, "yo\n");
 }
 
 static void m6_a_base_model_tuned_for_chat_stops_at_the_turn_end(void **state) {

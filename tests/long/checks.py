@@ -1,6 +1,7 @@
-"""What the long checks share: building, comparing and counting."""
+"""What the long checks share: building, running, comparing and counting."""
 
 import functools
+import json
 import os
 import subprocess
 import sys
@@ -29,6 +30,29 @@ def built(program: str) -> str:
     command = ["make", *makefiles, f"BUILD={build}", "CUDA=no", "MPI=no", f"{build}/{program}"]
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     return f"{build}/{program}"
+
+
+def finetune(*words: Any, environment: dict[str, str] | None = None) -> list[Any]:
+    """Runs the program with --json, and returns the lines that it prints."""
+    command = [FINETUNE, *map(str, words), "--json"]
+    result = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    assert result.returncode == 0, f"exit code {result.returncode}: {result.stderr[-1500:]}"
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def simulated(scratch: Path, gpu: str, ranks: int, *words: Any) -> Any:
+    """Trains as rank 0 in the simulator's full-size mode, where nothing may be allocated once the
+    first step has begun. Returns the simulator's report."""
+    libraries = Path(FINETUNE).resolve().parent / "cudasim/lib"
+    if not libraries.exists():
+        raise Unavailable(f"there is no simulator beside {FINETUNE}")
+    knobs = {"GPU": gpu, "FULL_SIZE": f"0/{ranks}", "REPORT": scratch / "report.json"}
+    knobs |= {"SEAL": "gather_kernel"}
+    environment = os.environ | {f"CUDASIM_{name}": str(value) for name, value in knobs.items()}
+    environment["LD_LIBRARY_PATH"] = f"{libraries}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+    unsaved = ["--save_strategy", "no", "--no-save_final_model"]
+    finetune("train", *words, "--device", "cuda", *unsaved, environment=environment)
+    return json.loads((scratch / "report.json").read_text())
 
 
 def expect(what: str, ours: Any, theirs: Any) -> None:

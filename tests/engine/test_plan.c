@@ -1,0 +1,239 @@
+/* The planner, and on the simulator what a step really sends and when. */
+#include "tests/engine/reference.h"
+
+#define GIGABYTES(count) ((count) * (double)GIB)
+#define LLAMA_8B 8030261248.0
+#define TINY MODELS "/mistral"
+
+static const char *llama_8b(void) {
+    static const char *dir;
+    if (!dir)
+        write_text(dir = scratch_dir(), "config.json",
+                   read_text("tests/bench/models/llama-3-8b.json"));
+    return dir;
+}
+
+static Outcome try_plan(const char *recipe, const char *flags) {
+    only_on_cpu();
+    return shell("%s plan configs/llama-3-8b-%s.json --model_name_or_path %s --json %s",
+                 program_path(), recipe, llama_8b(), flags);
+}
+
+static Json *plan(const char *recipe, const char *flags) {
+    Json *answer = parse_json(succeeded(try_plan(recipe, flags)).out);
+    assert_true(json_get_bool(answer, "fits", false));
+    return answer;
+}
+
+static const char *offload_of(const Json *answer) {
+    return json_compact(json_get(answer, "offload"));
+}
+
+static void one_config_fits_sixteen_gpus_and_one_card(void **state) {
+    (void)state;
+    Json *many = plan("16-gpus", "--gpu h100 --gpus 16");
+    assert_true(number_of(many, "parameters") == LLAMA_8B);
+    assert_string_equal(offload_of(many), "[]");
+    assert_true(number_of(many, "zero_stage") > 0 && number_of(many, "recomputed_blocks") == 0);
+    assert_string_equal(json_compact(json_get(many, "unchecked")), "[\"weights\",\"data\"]");
+
+    const char *recipes[] = {"16-gpus", "one-card"};
+    for (size_t i = 0; i < COUNT_OF(recipes); i++) {
+        Json *one = plan(recipes[i], "--gpu l40s --host_memory_gb 128");
+        assert_true(number_of(one, "device_bytes") < GIGABYTES(44));
+        /* The host has the gradient, two moments and half of each master weight. */
+        assert_near(number_of(one, "host_bytes"), 14 * LLAMA_8B, 0.05 * 14 * LLAMA_8B,
+                    "host memory");
+        assert_true(number_of(one, "checkpoint_bytes") == 14 * LLAMA_8B);
+    }
+}
+
+static void lora_fits_24_gb_and_qlora_8(void **state) {
+    (void)state;
+    Json *lora = plan("lora", "--gpu l4"),
+         *qlora = plan("qlora", "--gpu_memory_gb 8 --offload false");
+    assert_true(number_of(lora, "trainable_parameters") == 41943040); /* as PEFT counts them */
+    assert_true(number_of(lora, "device_bytes") < GIGABYTES(21.5));
+    assert_true(number_of(qlora, "device_bytes") < GIGABYTES(7.4));
+    plan("qlora", "--gpu_memory_gb 8 --no-use_bnb_nested_quant");
+}
+
+static void n5_what_cannot_fit_is_refused_with_cures_that_work(void **state) {
+    (void)state;
+    const char *card = "--gpu l4 --host_memory_gb 64";
+    Outcome outcome = try_plan("one-card", card);
+    assert_exit(outcome, EXIT_BAD_INPUT, "offloads 104.7 GiB");
+    Json *answer = parse_json(outcome.out), *cures = json_get(answer, "would_fit_with");
+    assert_false(json_get_bool(answer, "fits", true));
+    int tried = 0;
+    for (size_t i = 0; i < json_length(cures); i++) {
+        const char *cure = json_object_get_string(json_object_array_get_idx(cures, i));
+        if (cure[0] != '-') continue;
+        plan("one-card", format("%s %.*s", card, (int)strcspn(cure, "("), cure));
+        tried++;
+    }
+    assert_true(tried >= 2);
+    assert_exit(try_plan("16-gpus", "--gpus 16 --zero_stage 0 --offload false"), EXIT_BAD_INPUT,
+                "left at auto, which gives zero_stage");
+}
+
+static void n5_training_refuses_before_it_writes(void **state) {
+    (void)state;
+    const char *dir = format("%s/out", scratch_dir());
+    assert_exit(try_finetune(1,
+                             "--model_name_or_path %s --random_weights --train_file " TRAIN_ROWS
+                             " --output_dir %s --host_memory_gb 20 --gpu_memory_gb 20 --bf16",
+                             llama_8b(), dir),
+                EXIT_BAD_INPUT, "--use_peft");
+    assert_false(path_is_dir(dir));
+    Outcome unwritable = try_finetune(1, "--model_name_or_path " TINY " --train_file " TRAIN_ROWS
+                                         " --output_dir /dev/null/out");
+    assert_exit(unwritable, EXIT_BAD_INPUT, "cannot write /dev/null/out");
+    assert_null(strstr(unwritable.err, "Layout"));
+}
+
+static void a_batch_that_does_not_fit_is_split_with_the_same_result(void **state) {
+    (void)state;
+    const char *flags = GRADIENT_FLAGS " --per_device_train_batch_size 32";
+    double gigabytes = 2 * 400e3 / (double)GIB; /* half is kept in reserve */
+    const char *whole = train(1, TINY, "%s", flags);
+    const char *split = train(1, TINY, "%s --%s_memory_gb %g --offload false", flags,
+                              testing_cuda() ? "gpu" : "host", gigabytes);
+    Json *layouts[] = {json_get(read_json(whole, "checkpoint-1/manifest.json"), "layout"),
+                       json_get(read_json(split, "checkpoint-1/manifest.json"), "layout")};
+    assert_true(number_of(layouts[1], "micro_batch_tokens") <
+                number_of(layouts[0], "micro_batch_tokens"));
+    assert_tensors_near(read_gradients(split), read_gradients(whole), 1e-5);
+}
+
+/* ---- ZeRO's theory (Rajbhandari et al., 2020), for 2-byte weights and 4-byte gradients ---- */
+
+#define EMBEDDING_8B (128256.0 * 4096)
+#define BLOCK_8B ((LLAMA_8B - 2 * EMBEDDING_8B - 4096) / 32)
+
+static void assert_sends(const char *flags, double want) {
+    Json *answer =
+        plan("16-gpus", format("--gpus 16 --gpu_memory_gb 999 --global_batch_size 16 %s", flags));
+    assert_near(number_of(answer, "bytes_sent_per_step"), want, 1e-4 * want, flags);
+}
+
+static void bytes_sent_are_zeros(void **state) {
+    (void)state;
+    double all = LLAMA_8B * 15 / 16, node = LLAMA_8B * 7 / 8;
+    /* Backward finds the head and the last block still gathered, and reads no embedding. */
+    double spared = 2 * (2 * EMBEDDING_8B + BLOCK_8B) * 15 / 16;
+    assert_sends("--zero_stage 0", 2 * 4 * all);
+    assert_sends("--zero_stage 0 --reduce_dtype bfloat16", 2 * 2 * all);
+    assert_sends("--zero_stage 1 --no-hybrid_shard", (4 + 2) * all);
+    assert_sends("--zero_stage 2 --no-hybrid_shard", (4 + 2) * all);
+    assert_sends("--zero_stage 3 --no-hybrid_shard", (4 + 2 + 2) * all - spared);
+
+    const char *thrice = "--gradient_accumulation_steps 3";
+    assert_sends(format("--zero_stage 0 %s", thrice), 2 * 4 * all);
+    assert_sends(format("--zero_stage 1 --no-hybrid_shard %s", thrice), (4 + 2) * all);
+    assert_sends(format("--zero_stage 2 --no-hybrid_shard %s", thrice), (3 * 4 + 2) * all);
+    assert_sends(format("--zero_stage 2 --hybrid_shard %s", thrice),
+                 (3 * 4 + 2) * node + 4 * LLAMA_8B / 8);
+}
+
+/* ---- The simulator's trace ---- */
+
+typedef struct {
+    Json *lines; /* of the second step, on rank 0 */
+    Json *plan;
+} Trace;
+
+static bool is_named(const Json *line, const char *part) {
+    return strstr(json_get_string(line, "name", ""), part) != NULL;
+}
+
+static Trace trace(const char *flags) {
+    if (!getenv("CUDASIM")) skip_because("it reads the simulator's trace");
+    const char *dir = scratch_dir();
+    const char *words = format(
+        "--model_name_or_path %s --random_weights --bf16 --kernels own --train_file %s "
+        "--max_steps 3 --global_batch_size 2 --save_strategy no --output_dir %s %s",
+        write_model(TINY, "{\"num_hidden_layers\": 5}", (NamedTensors){0}),
+        write_text(dir, "rows.jsonl", "{\"input_ids\": [3, 4, 5]}\n{\"input_ids\": [6, 7, 8]}\n"),
+        dir, flags);
+    setenv("CUDASIM_TRACE", format("%s/trace-%%r", dir), 1);
+    Outcome outcome = try_finetune(2, "%s", words);
+    unsetenv("CUDASIM_TRACE");
+    succeeded(outcome);
+    return (Trace){
+        parse_json(format(
+            "[%s]",
+            shell("awk '/prepare/ { steps++; next } steps == 1' %s/trace-0 | paste -sd,", dir)
+                .out)),
+        parse_json(finetune(1, "plan %s --gpus 2 --json", words).out)};
+}
+
+static void the_plan_counts_what_nccl_is_given(void **state) {
+    (void)state;
+    for (int stage = 0; stage <= 3; stage++) {
+        Trace t = trace(format("--zero_stage %d", stage));
+        double sent = 0;
+        for (size_t i = 0; i < json_length(t.lines); i++) {
+            Json *line = json_object_array_get_idx(t.lines, i);
+            if (is_named(line, "nccl"))
+                sent += number_of(line, "bytes") * (is_named(line, "AllReduce") ? 1 : 0.5);
+        }
+        assert_near(sent, number_of(t.plan, "bytes_sent_per_step"), 0, "the bytes sent");
+    }
+}
+
+static int64_t waits_for(const Json *line, int stream) {
+    return json_object_get_int64(
+        json_object_array_get_idx(json_get(line, "after"), (size_t)stream));
+}
+
+/* Counts the operations so named that can run beside an attention kernel: issued before or after
+ * it, with neither waiting for the other. */
+static int count_beside_attention(const Json *lines, const char *name, int *total) {
+    int beside = 0;
+    *total = 0;
+    for (size_t i = 0; i < json_length(lines); i++) {
+        Json *op = json_object_array_get_idx(lines, i);
+        if (!is_named(op, name)) continue;
+        bool overlaps = false;
+        for (size_t j = 0; j < json_length(lines); j++) {
+            Json *kernel = json_object_array_get_idx(lines, j);
+            overlaps |=
+                (is_named(kernel, "flash") || is_named(kernel, "attention")) &&
+                waits_for(op, (int)number_of(kernel, "stream")) < number_of(kernel, "index") &&
+                waits_for(kernel, (int)number_of(op, "stream")) < number_of(op, "index");
+        }
+        beside += overlaps;
+        ++*total;
+    }
+    return beside;
+}
+
+/* Of seven units, the embedding and the first block have no block before them in the forward pass,
+ * and none after them in the backward pass. */
+static void gathers_reductions_and_updates_run_beside_a_block(void **state) {
+    (void)state;
+    Json *lines = trace("--zero_stage 3 --offload optimizer").lines;
+    int total, beside = count_beside_attention(lines, "ncclAllGather", &total);
+    assert_int_equal(total, 7 + 4);
+    assert_int_equal(beside, total - 2);
+    beside = count_beside_attention(lines, "ncclReduceScatter", &total);
+    assert_int_equal(total, 7);
+    assert_int_equal(beside, total - 2);
+    beside = count_beside_attention(lines, "adamw", &total);
+    assert_true(total >= 7 && beside > total / 2);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_config_fits_sixteen_gpus_and_one_card),
+        cmocka_unit_test(lora_fits_24_gb_and_qlora_8),
+        cmocka_unit_test(n5_what_cannot_fit_is_refused_with_cures_that_work),
+        cmocka_unit_test(n5_training_refuses_before_it_writes),
+        cmocka_unit_test(a_batch_that_does_not_fit_is_split_with_the_same_result),
+        cmocka_unit_test(bytes_sent_are_zeros),
+        cmocka_unit_test(the_plan_counts_what_nccl_is_given),
+        cmocka_unit_test(gathers_reductions_and_updates_run_beside_a_block),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}
