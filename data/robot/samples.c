@@ -101,8 +101,8 @@ static void place_image(SampleMaker *maker, RobotSample *sample, int32_t image,
 
 static void spoil(SampleResult *result, const Error *err) {
     free(result->sample);
-    *result = (SampleResult){.error = NEW(Error)};
-    *result->error = *err;
+    result->sample = NULL;
+    result->error = memcpy(xmalloc(sizeof *err), err, sizeof *err);
 }
 
 static void film(SampleMaker *maker, int32_t camera) {

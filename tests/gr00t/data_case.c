@@ -87,6 +87,7 @@ static const char *part(const Reference *reference, const char *name, int64_t sa
 
 static int64_t integer(const Reference *reference, const char *name, int64_t index) {
     int64_t value;
+    assert(reference->data);
     memcpy(&value, reference->data + field(reference, name, "data_offsets", 0) + 8 * index,
            sizeof value);
     return value;

@@ -7,7 +7,8 @@ static void the_samples_and_files_are_nvidias(void **state) {
 #ifndef HAVE_VIDEO
     skip_because("this build reads no video");
 #endif
-    const char *dir = getenv("GR00T_CASE") ? getenv("GR00T_CASE") : TINY_CASE;
+    const char *dir = getenv("GR00T_CASE");
+    if (!dir) dir = TINY_CASE;
     DataErrors errors = data_case_check(dir);
     data_errors_print(&errors);
     assert_true(data_errors_pass(&errors));

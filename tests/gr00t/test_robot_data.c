@@ -1,4 +1,5 @@
 /* The robot data path. tests/reference/make_lerobot_fixtures.py says what the fixtures hold. */
+#include <malloc.h>
 #include <unistd.h>
 
 #include "data/image/image.h"
@@ -400,6 +401,25 @@ static void long_gops_are_shared_and_memory_is_bounded(void **state) {
     assert_in_range(drain(96, 4 * MIB).peak_bytes, MIB, 4 * MIB);
 }
 
+static void memory_stays_flat_over_many_epochs(void **state) {
+    (void)state;
+    spec.modality_config_path = config_with("'top', 'side', 'again'", "0", HORIZON, "task");
+    spec.shuffle = spec.augment = true;
+    assert_ok(opens(FIXTURES "v21"), &err);
+    int count = 8 * SAMPLES;
+    size_t early = 0, late = 0;
+    RobotLoader *loader =
+        robot_loader_start(robot, &(RobotLoaderSpec){ROBOT_TRAINING, last_rank, &count, 1, MIB});
+    for (int n = 0; n < count; n++) {
+        free(take(loader));
+        struct mallinfo2 heap = mallinfo2();
+        size_t *peak = n < 2 * SAMPLES ? &early : &late;
+        if (heap.uordblks + heap.hblkhd > *peak) *peak = heap.uordblks + heap.hblkhd;
+    }
+    robot_loader_stop(loader);
+    assert_true(late <= early + 2 * MIB);
+}
+
 static void a_hub_data_set_is_fetched_as_needed_and_works_offline(void **state) {
     (void)state;
     need_decoders();
@@ -437,6 +457,7 @@ int main(void) {
         TEST(data_sets_mix_by_weight_and_no_sample_is_favoured),
         TEST(samples_do_not_depend_on_ranks_workers_or_memory),
         TEST(long_gops_are_shared_and_memory_is_bounded),
+        TEST(memory_stays_flat_over_many_epochs),
         TEST(a_hub_data_set_is_fetched_as_needed_and_works_offline),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

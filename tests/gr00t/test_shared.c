@@ -152,7 +152,7 @@ static void version_3_as_lerobot_writes_it(void **state) {
     assert_string_equal(recording.tasks.items[last->row_tasks[299]],
                         "place the apple in the plate");
     recording_find_footage(&recording, pool);
-    assert_non_null(last->fault);
+    if (!last->fault) fail_test("the missing video was not noticed");
     assert_contains(last->fault->message,
                     "videos/observation.image/chunk-000/file-000.mp4 is missing");
     pool_free(pool);

@@ -250,6 +250,8 @@ int64_t modality_samples(const ModalityConfig *config, int64_t length) {
     for (size_t i = 0; i < COUNT_OF(modalities); i++)
         for (int32_t step = 0; step < modalities[i]->steps; step++)
             reach = max_i64(reach, modalities[i]->deltas[step]);
+    const Modality *action = &config->action;
+    reach = max_i64(reach, action->deltas[action->steps - 1] - action->deltas[0]);
     return max_i64(length - reach, 0);
 }
 
