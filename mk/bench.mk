@@ -1,9 +1,13 @@
-# make bench    trains on the CPU beside transformers' Trainer: docs/performance.md
+# make bench           trains on the CPU beside transformers' Trainer: docs/performance.md
+# make bench-loader    loads robot data beside LeRobot: docs/robot-data.md
 
-$(BUILD)/tests/bench/cpu/peak: $(BUILD)/tests/bench/cpu/peak.c.o $(LIBRARY)
+$(BUILD)/tests/bench/cpu/peak $(BUILD)/tests/bench/robot/loader_speed: %: %.c.o $(LIBRARY)
 	@echo "LINK  $@"
 	@$(CC) $^ $(ALL_LIBS) -o $@
 
-.PHONY: bench
+.PHONY: bench bench-loader
 bench: $(BUILD)/finetune $(BUILD)/tests/bench/cpu/peak
 	$(or $(PYTHON),"$$(scripts/python-env reference)") tests/bench/cpu_vs_trainer.py $^ $(BENCH_ARGS)
+
+bench-loader: $(BUILD)/tests/bench/robot/loader_speed
+	$(or $(PYTHON),"$$(scripts/python-env lerobot)") tests/bench/robot/loader_vs_lerobot.py $^ $(BENCH_ARGS)
