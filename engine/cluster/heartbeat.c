@@ -81,7 +81,6 @@ bool heartbeat_start(const Cluster *cluster) {
     pulse = pulse_start(beat);
     return true;
 }
-/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static void close_links(void) {
     while (!serve_all(true)) clock_sleep(0.001);
@@ -96,6 +95,7 @@ void heartbeat_stop(void) {
     MPI_Comm_free(&beats);
     free(links.items);
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 #else
 

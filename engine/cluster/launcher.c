@@ -53,7 +53,7 @@ bool launch_refuse(Launch launch, Error *err) {
         [LAUNCHER_SRUN] = {"srun", "pass it --mpi=pmix, or use mpirun if `srun --mpi=list` has no "
                                    "pmix; for a single process, pass it --ntasks 1"},
         [LAUNCHER_OTHER_PMI] = {"a PMI launcher", use_own},
-        [LAUNCHER_TORCH] = {"torchrun, or what else set RANK and WORLD_SIZE,",
+        [LAUNCHER_TORCH] = {"torchrun, or another launcher that set RANK and WORLD_SIZE,",
                             "use `mpirun -np N finetune`, or `finetune --num_gpus N` on one host"},
     };
     return refuse(err,

@@ -5,6 +5,8 @@
 #include "base/log.h"
 
 enum { MOST_GROUPS_SHOWN = 32 };
+/* Ranks that fail together reach the limit at slightly different times. */
+static const double nearly = 0.75;
 
 typedef bool Charge(const RankStatus *rank, double seconds);
 
@@ -69,7 +71,7 @@ static bool waits_for_device(const RankStatus *rank, double seconds) {
 bool verdict_silent(const Roster *roster, double seconds, Buffer *text) {
     if (!any(roster, is_silent, seconds)) return false;
     buffer_puts(text, "no heartbeat has come from");
-    list_ranks(roster, is_silent, seconds, text);
+    list_ranks(roster, is_silent, nearly * seconds, text);
     buffer_puts(text, "\nIt was killed or stopped, or its host or link is down. dmesg on that host "
                       "shows whether it ran out of memory.");
     return true;
@@ -79,7 +81,7 @@ bool verdict_stalled(const Roster *roster, double seconds, Buffer *text) {
     if (verdict_silent(roster, seconds, text)) return true;
     if (any(roster, is_stuck, seconds)) {
         buffer_puts(text, "a system call has not returned to");
-        list_ranks(roster, is_stuck, seconds, text);
+        list_ranks(roster, is_stuck, nearly * seconds, text);
         buffer_puts(text, "\nCheck the file systems that it reads and writes.");
         return true;
     }

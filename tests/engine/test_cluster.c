@@ -40,14 +40,14 @@ static Outcome job(int ranks, const char *prologue, const char *words) {
     return shell("%s", job_line(scratch_dir(), ranks, prologue, words));
 }
 
-/* Runs `action` once three ranks are training. */
+/* Runs `action` once three ranks are training, and their heartbeats have said so. */
 static Outcome disturbed_job(const char *action) {
     only_on_cpu();
     const char *dir = scratch_dir();
     Outcome outcome =
         shell("dir=%s; %s >$dir/log & job=$!\n"
               "until grep -qs '^step 2/' $dir/log || ! kill -0 $job; do sleep .1; done\n"
-              "%s; wait $job",
+              "sleep 1; %s; wait $job",
               dir, job_line(dir, 3, "", ENDLESS TIMEOUT), action);
     /* mpirun does not wait for the ranks that it kills. */
     succeeded(

@@ -98,13 +98,18 @@ def start_endless(hosts: Hosts, interface: str) -> Job:
     return hosts.start(4, [BINARY, "config.json"], interface)
 
 
+def await_training(job: Job) -> None:
+    job.await_text("step 2/")
+    time.sleep(1)  # for the heartbeats to say so
+
+
 def check_wrong_interface(hosts: Hosts) -> None:
     start_endless(hosts, "dead0").expect(1, "rank 0 on n1, starting MPI", "btl_tcp_if_include")
 
 
 def check_stopped_host(hosts: Hosts) -> None:
     job = start_endless(hosts, "e0")
-    job.await_text("step 2/")
+    await_training(job)
     for process in hosts.processes_on_n2(BINARY):
         os.kill(process, signal.SIGSTOP)
     job.expect(1, "stalled for 5s", "3 on n2, in step")
@@ -113,7 +118,7 @@ def check_stopped_host(hosts: Hosts) -> None:
 def check_lost_link(hosts: Hosts) -> None:
     """n2's ranks can be told nothing, so they must end by themselves."""
     job = start_endless(hosts, "e0")
-    job.await_text("step 2/")
+    await_training(job)
     sh(f"{hosts.on_n2} ip link set e0 down")
     job.await_text("3 on n2, in step")
     wait_until(lambda: not hosts.processes_on_n2(BINARY), seconds=30)
