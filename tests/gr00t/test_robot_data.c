@@ -401,8 +401,18 @@ static void long_gops_are_shared_and_memory_is_bounded(void **state) {
     assert_in_range(drain(96, 4 * MIB).peak_bytes, MIB, 4 * MIB);
 }
 
+static size_t heap_in_use(void) {
+#if __GLIBC_PREREQ(2, 33) && !defined(__SANITIZE_ADDRESS__)
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+#else
+    return 0;
+#endif
+}
+
 static void memory_stays_flat_over_many_epochs(void **state) {
     (void)state;
+    if (!heap_in_use()) skip_because("this allocator does not say what is in use");
     spec.modality_config_path = config_with("'top', 'side', 'again'", "0", HORIZON, "task");
     spec.shuffle = spec.augment = true;
     assert_ok(opens(FIXTURES "v21"), &err);
@@ -412,9 +422,9 @@ static void memory_stays_flat_over_many_epochs(void **state) {
         robot_loader_start(robot, &(RobotLoaderSpec){ROBOT_TRAINING, last_rank, &count, 1, MIB});
     for (int n = 0; n < count; n++) {
         free(take(loader));
-        struct mallinfo2 heap = mallinfo2();
         size_t *peak = n < 2 * SAMPLES ? &early : &late;
-        if (heap.uordblks + heap.hblkhd > *peak) *peak = heap.uordblks + heap.hblkhd;
+        size_t used = heap_in_use();
+        if (used > *peak) *peak = used;
     }
     robot_loader_stop(loader);
     assert_true(late <= early + 2 * MIB);
