@@ -8,7 +8,7 @@
 
 #include "base/common.h"
 
-enum { ORDER_LANES = 128, ORDER_MAX_CLIP = 16 };
+enum { ORDER_LANES = 128, ORDER_MAX_CLIP = 32 };
 
 /* A data set: the samples from `first` on, of which an epoch takes `share`. */
 typedef struct {

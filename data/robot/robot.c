@@ -100,14 +100,16 @@ static bool settle_statistics(Robot *robot, ThreadPool *pool, Error *err) {
 }
 
 /* As long as the usual run from one key frame to the next, so that little is decoded in vain.
+ * Longer clips cost memory and variety, so only very long runs get the longest.
  * Images in a table share compressed pages, which cost as a long run does. */
 static int64_t clip_length(const Robot *robot) {
+    enum { USUAL_CLIP = 16, LONG_RUN = 100 };
     double frames = 0, key_frames = 0;
     for (size_t i = 0; i < robot->training.episodes.count; i++) {
         const Episode *episode = robot->training.episodes.items[i];
         for (int32_t c = 0; episode->length && c < robot->config.video.count; c++) {
             const Footage *footage = &episode->cameras[c];
-            double keys_per_frame = footage->images.count ? 1 : 1.0 / ORDER_MAX_CLIP;
+            double keys_per_frame = footage->images.count ? 1 : 1.0 / USUAL_CLIP;
             if (footage->video)
                 keys_per_frame = (double)video_info(footage->video).key_frames /
                                  (double)video_info(footage->video).frames;
@@ -116,8 +118,8 @@ static int64_t clip_length(const Robot *robot) {
         }
     }
     int64_t clip = 1;
-    while (clip < ORDER_MAX_CLIP && (double)clip * 1.5 * key_frames < frames) clip *= 2;
-    return clip;
+    while (clip < USUAL_CLIP && (double)clip * 1.5 * key_frames < frames) clip *= 2;
+    return frames > LONG_RUN * key_frames ? ORDER_MAX_CLIP : clip;
 }
 
 static void set_shape(Robot *robot) {

@@ -388,7 +388,7 @@ static void long_gops_are_shared_and_memory_is_bounded(void **state) {
     spec.modality_config_path = config_with("'top', 'side', 'again'", "0", HORIZON, "task");
     spec.shuffle = true;
     assert_ok(opens(FIXTURES "long"), &err);
-    enum { COUNT = 2400 - (HORIZON - 1) };
+    enum { COUNT = 4200 - (HORIZON - 1) };
     int seen[COUNT] = {0}, lifts = 0;
     for (int p = 0; p < 2 * COUNT; p++) {
         RobotPick pick = robot_pick(robot, ROBOT_TRAINING, p);
@@ -397,7 +397,7 @@ static void long_gops_are_shared_and_memory_is_bounded(void **state) {
     }
     assert_in_range(lifts, COUNT * 9 / 10, COUNT * 11 / 10);
     /* Alone, a frame would cost 125 on average. */
-    assert_in_range(drain(512, 0).frames_decoded, 3 * 512, 3 * 512 * 12);
+    assert_in_range(drain(1024, 0).frames_decoded, 3 * 1024, 3 * 1024 * 6);
     assert_in_range(drain(96, 4 * MIB).peak_bytes, MIB, 4 * MIB);
 }
 

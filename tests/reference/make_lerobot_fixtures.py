@@ -144,7 +144,7 @@ def main() -> None:
     write_v2(ROOT / "v20", "v2.0", episodes)
     write_v2(ROOT / "v21", "v2.1", episodes)
     write_v2(ROOT / "embedded", "v2.1", episodes, frames="image")
-    write_v2(ROOT / "long", "v2.1", [range(2400)])
+    write_v2(ROOT / "long", "v2.1", [range(4200)])
     write_v3(ROOT / "v30", episodes)
     groups = {"arm": {"start": 0, "end": 3}, "gripper": {"start": 3, "end": 4}}
     video = {"top": {}, "side": {}, "again": {"original_key": "observation.images.top"}}
