@@ -1,14 +1,26 @@
 #include "base/hub.h"
-#include "base/log.h"
 #include "engine/commands/commands.h"
+#include "engine/save/adapter.h"
+#include "engine/train/metrics.h"
+
+/* For an adapter's folder, that is its base model. */
+static char *fetch_model(const Config *config, Error *err) {
+    const char *name = config->model_name_or_path;
+    HubNeed need = config->random_weights ? HUB_TOKENIZER : HUB_WEIGHTS;
+    if (!dir_has_file(name, ADAPTER_CONFIG))
+        return hub_resolve_model(name, config->model_revision, need, err);
+    Json *adapter = json_read_object_in(name, ADAPTER_CONFIG, err);
+    char *dir = adapter ? adapter_find_base(adapter, name, need, err) : NULL;
+    json_object_put(adapter);
+    return dir;
+}
 
 bool command_download(const Config *config, const Cluster *cluster, Error *err) {
     if (!config->model_name_or_path)
         return refuse(err, "model_name_or_path is not set: name a hub id");
-    char *dir = hub_resolve_model(config->model_name_or_path, config->model_revision,
-                                  config->random_weights ? HUB_TOKENIZER : HUB_WEIGHTS, err);
+    char *dir = fetch_model(config, err);
     bool ok = cluster_agree(cluster, dir != NULL, err);
-    if (ok) log_result("%s", dir);
+    if (ok) results_print_folder(config, dir);
     free(dir);
     return ok;
 }

@@ -1,5 +1,4 @@
 /* Writes a plain model folder: an adapter merged into its base, or a model in another dtype. */
-#include "base/log.h"
 #include "engine/commands/commands.h"
 #include "engine/save/merge.h"
 #include "engine/save/output_dir.h"
@@ -41,7 +40,7 @@ static bool write_merged(Job *job, const char *dir, Error *err) {
                           record, err);
     json_object_put(record);
     merge_close(merge);
-    if (ok) log_result("%s", dir);
+    if (ok) results_print_folder(job->config, dir);
     return ok;
 }
 

@@ -156,6 +156,13 @@ void adapter_free(Adapter *adapter) {
     json_object_put(adapter->config);
 }
 
+char *adapter_find_base(const Json *config, const char *dir, HubNeed need, Error *err) {
+    char *base = hub_resolve_model(json_get_string(config, "base_model_name_or_path", ""),
+                                   json_get_string(config, "revision", "main"), need, err);
+    if (!base) error_prepend(err, "base_model_name_or_path in %s/" ADAPTER_CONFIG, dir);
+    return base;
+}
+
 const StoredTensor *adapter_tensor(const Adapter *adapter, const Param *param) {
     char *name = xformat(ADAPTER_PREFIX "%s", param->name);
     const StoredTensor *tensor = safetensors_find(&adapter->files, name);

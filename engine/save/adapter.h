@@ -1,6 +1,7 @@
 /* LoRA adapters as PEFT describes and stores them. */
 #pragma once
 
+#include "base/hub.h"
 #include "base/safetensors.h"
 #include "engine/config/config.h"
 #include "models/model.h"
@@ -20,6 +21,9 @@ bool adapter_open(Adapter *adapter, Adaptation *adaptation, const char *dir, con
 void adapter_create(Adapter *adapter, Adaptation *adaptation, const char *base_name,
                     const Config *config);
 void adapter_free(Adapter *adapter);
+
+/* The folder of the model that an adapter's config names, for the caller to free. */
+char *adapter_find_base(const Json *config, const char *dir, HubNeed need, Error *err);
 
 const StoredTensor *adapter_tensor(const Adapter *adapter, const Param *param); /* or NULL */
 /* The rows that a loaded adapter needs in the token tables; 0 if it has no say. */

@@ -218,10 +218,8 @@ static bool find_base(BaseModel *base, const char *name, const char *adapter_dir
         return base->dir != NULL;
     }
     if (!adapter_open(&base->adapter, &base->adaptation, adapter_dir, config, err)) return false;
-    base->dir =
-        hub_resolve_model(json_get_string(base->adapter.config, "base_model_name_or_path", ""),
-                          json_get_string(base->adapter.config, "revision", "main"), need, err);
-    return base->dir || error_at(err, "base_model_name_or_path in %s/" ADAPTER_CONFIG, adapter_dir);
+    base->dir = adapter_find_base(base->adapter.config, adapter_dir, need, err);
+    return base->dir != NULL;
 }
 
 /* An index alone is not weights: it may have come with the config. */

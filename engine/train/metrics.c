@@ -57,6 +57,13 @@ void results_print(const Config *config, Json *results) {
     }
 }
 
+void results_print_folder(const Config *config, const char *dir) {
+    Json *result = json_object_new_object();
+    json_set_string(result, "folder", dir);
+    log_result("%s", config->json ? json_compact(result) : dir);
+    json_object_put(result);
+}
+
 bool results_write(const Config *config, Json *results, bool merge, Error *err) {
     char *path = path_join(config->output_dir, RESULTS_FILE);
     Error ignored;

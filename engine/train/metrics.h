@@ -18,5 +18,6 @@ void metrics_add(Metrics *metrics, Json *line, const char *text);
 void metrics_close(Metrics *metrics);
 
 void results_print(const Config *config, Json *results);
+void results_print_folder(const Config *config, const char *dir);
 /* Writes all_results.json. With `merge`, the keys already there stay. */
 bool results_write(const Config *config, Json *results, bool merge, Error *err);

@@ -117,6 +117,11 @@ static void m2_a_merged_head_of_its_own_is_not_tied(void **state) {
     }
 }
 
+static void download_fetches_an_adapters_base(void **state) {
+    (void)state;
+    assert_contains(finetune(1, "download --model_name_or_path " ADAPTERS "/all-linear").out, BASE);
+}
+
 static void mistakes_are_refused(void **state) {
     (void)state;
     only_on_cpu();
@@ -165,6 +170,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(the_gradient_is_that_of_the_loss_with_dropout),
         cmocka_unit_test(a_run_resumes_exactly_and_exports_beside_itself),
         cmocka_unit_test(m2_a_merged_head_of_its_own_is_not_tied),
+        cmocka_unit_test(download_fetches_an_adapters_base),
         cmocka_unit_test(mistakes_are_refused),
     };
     return RUN_TESTS(tests, argc, argv);

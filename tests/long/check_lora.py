@@ -1,4 +1,4 @@
-"""PEFT loads the adapters that finetune trains, and agrees with them and with their merged models."""
+"""PEFT loads the adapters that finetune trains, and agrees with them and their merged models."""
 
 import json
 import sys
