@@ -16,7 +16,7 @@ $(TEST_PROGRAMS): $(BUILD)/%: $(BUILD)/%.c.o $$(call helpers_of,$$(dir $$*)) \
 	@echo "LINK  $@"
 	@$(CC) $^ $(TEST_LIBS) $(ALL_LIBS) -o $@
 
-.PHONY: test-programs test test-sanitized test-long test-built test-sanitized-built test-long-built
+.PHONY: parity test-programs test test-sanitized test-long test-built test-sanitized-built test-long-built
 test-programs: $(TEST_PROGRAMS)
 
 RUN_TESTS = BUILD=$(BUILD) JOBS=$(JOBS) MPI_BIN=$(MPI_BIN) HAVE_CUDA=$(HAVE_CUDA) \
@@ -39,3 +39,12 @@ test-sanitized-built: $(BUILD)/finetune test-programs
 test-long-built: JOBS := 1
 test-long-built: all test-programs $(if $(HAVE_CUDA),cudasim)
 	@TEST_SECONDS=$(or $(TEST_SECONDS),7200) $(RUN_TESTS) long
+
+# GR00T against NVIDIA's results for one case. TEST_DEVICE=cuda takes a GPU, or else the simulator.
+CASE ?= tests/fixtures/gr00t/tiny
+SIMULATED := $(and $(filter cuda,$(TEST_DEVICE)),$(if $(HAVE_GPU),,cudasim))
+PARITY_PROGRAMS := $(filter $(BUILD)/tests/gr00t/test_%_parity,$(TEST_PROGRAMS))
+parity: $(PARITY_PROGRAMS) $(SIMULATED)
+	@status=0; for program in $(PARITY_PROGRAMS); do \
+	    GR00T_CASE='$(CASE)' BUILD=$(BUILD) $(if $(SIMULATED),tests/cudasim/exec) $$program || status=1; \
+	done; exit $$status

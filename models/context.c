@@ -8,6 +8,12 @@ Tensor ctx_floats(Ctx *c, int64_t rows, int64_t cols) {
     return arena_tensor(c->arena, DTYPE_F32, rows, cols);
 }
 
+Tensor ctx_narrow(Ctx *c, Tensor floats) {
+    Tensor narrow = ctx_tensor(c, floats.rows, floats.cols);
+    convert(c->dev, narrow, floats, 1, OVERWRITE);
+    return narrow;
+}
+
 static Tensor slot_view(Tensor flat, Slot slot) {
     if (!flat.data || !slot.rows) return (Tensor){0};
     return tensor_carve(flat, slot.offset, slot.rows, slot.cols);
@@ -38,4 +44,25 @@ void ctx_attention(Ctx *c, const Attention *op, const AttentionGrad *grad) {
         attention_backward(c->dev, op, grad);
     else
         attention(c->dev, op);
+}
+
+void ctx_trace(const Ctx *c, const char *name, Tensor value) {
+    if (c->tracer.show && value.data) c->tracer.show(c->tracer.context, name, value);
+}
+
+Dropout ctx_dropout(const Ctx *c, Drop drop) {
+    return (Dropout){c->training ? drop.probability : 0, c->batch.rows[drop.rows].keys, drop.site};
+}
+
+Tensor ctx_dropped(Ctx *c, Tensor x, Drop drop) {
+    Dropout op = ctx_dropout(c, drop);
+    if (op.probability == 0) return x;
+    Tensor dropped = ctx_tensor(c, x.rows, x.cols);
+    dropout(c->dev, &op, dropped, x, OVERWRITE);
+    return dropped;
+}
+
+void ctx_drop(Ctx *c, Tensor x, Drop drop) {
+    Dropout op = ctx_dropout(c, drop);
+    if (op.probability > 0) dropout(c->dev, &op, x, x, OVERWRITE);
 }

@@ -1,23 +1,12 @@
 /* All that a unit sees while it computes. The engine fills it in; layers only read it, and take
- * their tensors from its arena. The dimension letters are those of kernels.h, and
- *
- *   S sequences   M targets */
+ * their tensors from its arena. */
 #pragma once
 
 #include "kernels/kernels.h"
+#include "models/batch.h"
 #include "models/params.h"
 
-/* A micro-batch: sequences end to end, with no padding. Each tensor is one row of I32. */
-typedef struct {
-    Tensor tokens, positions; /* N */
-    Tensor offsets;           /* S + 1 */
-    Tensor key_offsets;       /* the same, unless earlier tokens are in a cache */
-    int longest, longest_keys;
-    Tensor dropout_keys, row_keys; /* S and N, of U64 */
-    Tensor target_rows, targets;   /* M: the rows that predict a token, ascending, and the tokens */
-    /* The rows that teach the embedding, and which of its trained rows each adds to, ascending. */
-    Tensor lookup_rows, lookup_targets;
-} Batch;
+enum { MAX_SHARED = 3 };
 
 typedef struct {
     Tensor values[BANK_COUNT]; /* (1, size of the bank) */
@@ -32,6 +21,12 @@ typedef struct {
     double attention_flops;
 } Work;
 
+/* Shown named activations and gradients as they are made, to compare them with a reference. */
+typedef struct {
+    void (*show)(void *context, const char *name, Tensor value);
+    void *context;
+} Tracer;
+
 typedef struct {
     Device *dev;
     Arena *arena;
@@ -41,6 +36,9 @@ typedef struct {
     Batch batch;
     Weights own, tied;
     Tensor position_table; /* from the model's fill_positions */
+    /* The model's shared values, and their F32 gradients where the backward pass needs them. */
+    Tensor shared[MAX_SHARED], dshared[MAX_SHARED];
+    int round; /* of sampling */
 
     int64_t head_rows; /* rows of logits that may exist at once */
     float loss_scale;  /* 1 / the targets of the whole step, over all ranks */
@@ -51,15 +49,30 @@ typedef struct {
     Tensor cache;  /* (positions, cache_width): this unit's keys and values so far, then zeros */
 
     Work *work; /* may be NULL */
+    Tracer tracer;
 } Ctx;
 
 Tensor ctx_tensor(Ctx *c, int64_t rows, int64_t cols); /* an activation */
 Tensor ctx_floats(Ctx *c, int64_t rows, int64_t cols);
+Tensor ctx_narrow(Ctx *c, Tensor floats);   /* a copy, as an activation */
 Tensor ctx_weight(const Ctx *c, Slot slot); /* absent for an empty slot */
 Tensor ctx_grad(const Ctx *c, Slot slot);   /* and for a frozen one */
 void ctx_matmul(Ctx *c, Matmul op);
 /* Runs attention, or with `grad` its backward. */
 void ctx_attention(Ctx *c, const Attention *op, const AttentionGrad *grad);
+void ctx_trace(const Ctx *c, const char *name, Tensor value);
+
+/* A place in a model where training drops values. Zeros for none. */
+typedef struct {
+    float probability;
+    int rows; /* a kind */
+    uint32_t site;
+} Drop;
+
+Dropout ctx_dropout(const Ctx *c, Drop drop);
+/* A new activation, or x itself when nothing is dropped. */
+Tensor ctx_dropped(Ctx *c, Tensor x, Drop drop);
+void ctx_drop(Ctx *c, Tensor x, Drop drop); /* in place */
 
 /* Tensors that the next statement takes from the arena are given back after it. */
 #define WITH_SCRATCH(c) WITH_SCRATCH_AS(c, JOIN(top_, __COUNTER__))

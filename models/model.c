@@ -4,13 +4,15 @@ Unit *model_add_unit(Model *model, const UnitKind *kind, size_t layers_size) {
     vector_push(&model->units, (Unit){.kind = kind,
                                       .layers = xcalloc(1, layers_size),
                                       .table = {.adaptation = model->adaptation},
+                                      .output = {ROWS_TOKENS, model->width},
                                       .tied_to = NOT_TIED});
     return &model->units.items[model->units.count - 1];
 }
 
-bool model_next_param(const Model *model, ParamRef *at) {
-    for (; at->unit < model->units.count; at->unit++, at->param = NULL) {
-        const ParamTable *table = &model->units.items[at->unit].table;
+static bool next_in_tables(const Model *model, ParamRef *at, size_t tables) {
+    for (; at->unit < tables; at->unit++, at->param = NULL) {
+        const ParamTable *table =
+            at->unit < model->units.count ? &model->units.items[at->unit].table : &model->spare;
         size_t next = at->param ? (size_t)(at->param - table->params.items) + 1 : 0;
         if (next == table->params.count) continue;
         at->param = &table->params.items[next];
@@ -19,9 +21,17 @@ bool model_next_param(const Model *model, ParamRef *at) {
     return false;
 }
 
+bool model_next_param(const Model *model, ParamRef *at) {
+    return next_in_tables(model, at, model->units.count);
+}
+
+bool model_next_stored(const Model *model, ParamRef *at) {
+    return next_in_tables(model, at, model->units.count + 1);
+}
+
 int64_t model_parameters(const Model *model) {
     int64_t count = 0;
-    for (ParamRef at = {0}; model_next_param(model, &at);)
+    for (ParamRef at = {0}; model_next_stored(model, &at);)
         if (!param_is_adapter(at.param)) count += param_count(at.param);
     return count;
 }
@@ -52,6 +62,7 @@ void model_free(Model *model) {
         free(model->units.items[i].layers);
     }
     free(model->units.items);
+    params_free(&model->spare);
     json_object_put(model->config);
     free(model);
 }

@@ -10,6 +10,7 @@
 typedef enum {
     PARAM_MATRIX,
     PARAM_TOKEN_TABLE, /* a matrix with a row for each token of the vocabulary */
+    PARAM_TABLE,       /* any other matrix that is no linear module */
     PARAM_BIAS,
     PARAM_NORM,
     /* The rest adapt a module of the base model, and are not in its files. */
@@ -29,10 +30,19 @@ typedef struct {
     int64_t rows, cols; /* a vector is one row */
     Bank bank;
     int64_t offset, size; /* in the bank's elements */
+    bool decays;
+    bool may_be_new; /* the files need not have it */
+    /* Unless `stack` is 0, the files have that many such tensors under one name. */
+    int64_t stack, index;
 } Param;
+
+typedef enum { TRAIN_AS_ADAPTED, TRAIN_NEVER, TRAIN_WHOLE /* under LoRA too */ } Training;
 
 typedef struct {
     const Adaptation *adaptation;
+    /* For what is declared next: whether it trains, and the kind of rows that it is applied to. */
+    Training training;
+    int rows;
     VECTOR(Param) params;
     int64_t sizes[BANK_COUNT]; /* with the padding that aligns each slot */
 } ParamTable;
@@ -48,6 +58,12 @@ typedef struct {
  * Only a bank's latest slot can grow. */
 void params_add(ParamTable *table, Slot *slot, ParamKind kind, int64_t rows, int64_t cols,
                 const char *module);
+/* For a tensor that is not a module's weight or bias. The caller gives its kind, shape and flags.
+ */
+void params_add_named(ParamTable *table, Slot *slot, const char *name, Param param);
+/* By default, as in Trainer, embeddings decay and biases and norms do not. */
+void params_let_decay(ParamTable *table, Slot slot);
+bool params_adapt(const ParamTable *table, const char *module); /* with LoRA */
 void params_free(ParamTable *table);
 
 static inline int64_t param_count(const Param *param) {
@@ -62,7 +78,10 @@ static inline bool param_is_adapter(const Param *param) {
     return param->kind >= PARAM_LORA_A;
 }
 
-/* As in Trainer: embeddings decay, biases and norms do not. */
-static inline bool param_decays(const Param *param) {
-    return !param_is_vector(param);
+/* Where its values start among those of its name. */
+static inline int64_t param_start(const Param *param) {
+    return param->index * param_count(param);
 }
+
+/* The shape under its name in the files. Returns how many dimensions that has. */
+int param_stored_shape(const Param *param, int64_t shape[3]);

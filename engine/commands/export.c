@@ -26,7 +26,7 @@ static bool check_is_free(const Job *job, const char *dir, Error *err) {
 }
 
 static bool write_merged(Job *job, const char *dir, Error *err) {
-    Merge *merge = merge_open(&job->base, job->pool, err);
+    Merge *merge = merge_open(&job->base, NULL, job->pool, err);
     if (!merge) return false;
     Export export = {.base = &job->base,
                      .read = merge_read,

@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "engine/plan/estimate.h"
-#include "models/decoder/decoder.h"
 
 enum { SHORTEST_SUGGESTED = 16, MOST_RANKS_SUGGESTED = 256 };
 
@@ -110,7 +109,7 @@ static bool fits(const Model *model, PlanRequest request) {
 static bool fits_adapted(const Model *model, PlanRequest request, bool nf4) {
     Adaptation lora = {.lora = true, .rank = 16, .nf4 = nf4};
     Error ignored;
-    Model *adapted = decoder_create(model->config, &lora, &ignored);
+    Model *adapted = model->adapt(model, &lora, &ignored);
     bool ok = adapted && fits(adapted, request);
     model_free(adapted);
     return ok;
@@ -168,7 +167,7 @@ Strings explain_cures(const Model *model, const PlanRequest *request) {
                 "%s of host memory for each rank, and 1 GiB to spare",
                 pretty_bytes((double)plan_host_bytes(engine_measure(model, &layout, NULL))).text));
     if (trains && fits(model, small)) vector_push(&cures, xstrdup("--optim adamw_8bit"));
-    suggest_length(&cures, model, *request);
+    if (!model->stage) suggest_length(&cures, model, *request);
     if (trains && !now->lora && fits_adapted(model, *request, false))
         vector_push(&cures, xstrdup("--use_peft (LoRA)"));
     else if (!now->nf4 && fits_adapted(model, *request, true))

@@ -1,6 +1,7 @@
 #include "engine/save/base_model.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -68,28 +69,42 @@ static bool settle_tying(BaseModel *base, Json *config, Error *err) {
     return true;
 }
 
+typedef struct {
+    char text[SAFETENSORS_MAX_DIMS * 24];
+} ShapeText;
+
+static ShapeText shape_text(const int64_t *shape, int dims) {
+    ShapeText out = {"1"};
+    for (int i = 0, used = 0; i < dims; i++)
+        used += snprintf(out.text + used, sizeof out.text - (size_t)used, "%s%" PRId64,
+                         i ? " x " : "", shape[i]);
+    return out;
+}
+
 static bool check_stored(const BaseModel *base, const Param *param, const StoredTensor *stored,
                          Error *err) {
     if (!stored->is_float)
         return refuse(err, "%s: %s is not BF16, F16 or F32; use the unquantised model",
                       stored->path, stored->name);
-    int64_t rows = param->kind == PARAM_TOKEN_TABLE ? base->stored_vocab : param->rows;
-    int dims = param_is_vector(param) ? 1 : 2;
-    if (stored->dims == dims && stored->shape[dims - 1] == param->cols &&
-        stored->count == rows * param->cols)
+    int64_t shape[3];
+    int dims = param_stored_shape(param, shape);
+    if (param->kind == PARAM_TOKEN_TABLE) shape[0] = base->stored_vocab;
+    if (stored->dims == dims && memcmp(stored->shape, shape, (size_t)dims * sizeof *shape) == 0)
         return true;
-    return refuse(err,
-                  "%s: %s is %" PRId64 " x %" PRId64 ", but config.json implies %" PRId64
-                  " x %" PRId64 ": the two are not of one model",
-                  stored->path, stored->name, stored->dims > 1 ? stored->shape[0] : 1,
-                  stored->dims ? stored->shape[stored->dims - 1] : 1, rows, param->cols);
+    return refuse(err, "%s: %s is %s, but config.json implies %s: the two are not of one model",
+                  stored->path, stored->name, shape_text(stored->shape, stored->dims).text,
+                  shape_text(shape, dims).text);
+}
+
+static bool must_be_stored(const Param *param) {
+    return !param_is_adapter(param) && !param->may_be_new;
 }
 
 static bool check_none_missing(const BaseModel *base, Error *err) {
     Buffer names = {0};
     int missing = 0;
     for (ParamRef at = {0}; model_next_param(base->model, &at);)
-        if (!param_is_adapter(at.param) && !pretrained_tensor(base, at.param) &&
+        if (must_be_stored(at.param) && !pretrained_tensor(base, at.param) &&
             ++missing <= MISSING_LISTED)
             buffer_printf(&names, "%s%s", missing > 1 ? ", " : "", at.param->name);
     if (missing > MISSING_LISTED) buffer_printf(&names, " and %d more", missing - MISSING_LISTED);
@@ -104,9 +119,10 @@ static bool check_none_missing(const BaseModel *base, Error *err) {
 
 static void warn_of_unused(const BaseModel *base) {
     bool *used = NEW_ARRAY(bool, base->files.tensors.count);
-    for (ParamRef at = {0}; model_next_param(base->model, &at);)
-        if (!param_is_adapter(at.param))
-            used[pretrained_tensor(base, at.param) - base->files.tensors.items] = true;
+    for (ParamRef at = {0}; model_next_stored(base->model, &at);) {
+        const StoredTensor *stored = pretrained_tensor(base, at.param);
+        if (stored) used[stored - base->files.tensors.items] = true;
+    }
     const char *example = NULL;
     int unused = 0;
     for (size_t i = 0; i < base->files.tensors.count; i++) {
@@ -133,10 +149,10 @@ static bool add_to_fingerprint(BaseModel *base, const StoredTensor *stored, Erro
 
 static bool check_weights(BaseModel *base, Error *err) {
     if (!check_none_missing(base, err)) return false;
-    for (ParamRef at = {0}; model_next_param(base->model, &at);) {
+    for (ParamRef at = {0}; model_next_stored(base->model, &at);) {
         const StoredTensor *stored = base_model_tensor(base, at.param);
-        if ((!param_is_adapter(at.param) &&
-             !check_stored(base, at.param, pretrained_tensor(base, at.param), err)) ||
+        const StoredTensor *pretrained = pretrained_tensor(base, at.param);
+        if ((pretrained && !check_stored(base, at.param, pretrained, err)) ||
             (stored && !add_to_fingerprint(base, stored, err)))
             return false;
         if (stored && at.param->kind == PARAM_MATRIX) base->dtype = stored->dtype;
@@ -190,6 +206,52 @@ static bool create_model(BaseModel *base, Json *config, Error *err) {
 
 bool base_model_remake(BaseModel *base, Error *err) {
     return create_model(base, base->model->config, err);
+}
+
+static bool create_gr00t(BaseModel *base, Json *config, const Gr00tSetup *setup, Error *err) {
+    Model *earlier = base->model;
+    base->model = gr00t_create(config, base->backbone, setup, &base->adaptation, err);
+    model_free(earlier);
+    return base->model || error_at(err, "%s/config.json", base->dir);
+}
+
+bool base_model_set_up_gr00t(BaseModel *base, const Gr00tSetup *setup, Error *err) {
+    if (!create_gr00t(base, base->model->config, setup, err)) return false;
+    return adapter_check(&base->adapter, base->model, err) &&
+           (model_trained_parameters(base->model) > 0 ||
+            refuse(err, "every part of the model is frozen: turn on one of the tune_ settings"));
+}
+
+/* A backbone_path with only a tokenizer leaves the sizes to the next in line. */
+static bool open_backbone(BaseModel *base, const char *choice, Error *err) {
+    char *chosen = choice ? hub_resolve_model(choice, NULL, HUB_TOKENIZER, err) : NULL;
+    if (choice && !chosen) return error_at(err, "backbone_path");
+    char *dirs[] = {chosen, path_join(base->dir, BACKBONE_FOLDER)};
+    bool ok = true;
+    for (size_t i = 0; i < COUNT_OF(dirs); i++) {
+        if (ok && !base->backbone && dirs[i] && dir_has_file(dirs[i], "config.json")) {
+            Json *json = json_read_object_in(dirs[i], "config.json", err);
+            ok = json != NULL;
+            if (json_get(json, "vision_config")) base->backbone = json_object_get(json);
+            json_object_put(json);
+        }
+        if (!base->backbone_dir && dirs[i] && path_is_dir(dirs[i]))
+            base->backbone_dir = xstrdup(dirs[i]);
+        free(dirs[i]);
+    }
+    return ok;
+}
+
+static bool open_gr00t(BaseModel *base, Json *json, const Config *config, bool with_weights,
+                       Error *err) {
+    if (base->adapter.files.paths.count)
+        return refuse(err, "an adapter for GR00T cannot be loaded: merge it with PEFT");
+    base->fingerprint = hash_text(json_compact(json), 0);
+    if (!open_backbone(base, config->backbone_path, err) || !create_gr00t(base, json, NULL, err))
+        return false;
+    base->stored_vocab = base->model->vocab_size;
+    return !with_weights ||
+           (safetensors_open_model(&base->files, base->dir, err) && check_weights(base, err));
 }
 
 /* An adapter's own tokenizer and generation config, where it has them, come before its base's. */
@@ -250,7 +312,9 @@ bool base_model_open(BaseModel *base, const char *name_or_path, const Config *co
     bool with_weights = need == HUB_WEIGHTS || (need == HUB_CONFIG && !config->random_weights &&
                                                 has_weight_files(base->dir));
     Json *json = json_read_object_in(base->dir, "config.json", err);
-    bool ok = json && open_parts(base, json, adapter_dir, config, with_weights, now, err);
+    bool ok = json && (gr00t_is_named_by(json)
+                           ? open_gr00t(base, json, config, with_weights, err)
+                           : open_parts(base, json, adapter_dir, config, with_weights, now, err));
     json_object_put(json);
     return ok;
 }
@@ -258,6 +322,8 @@ bool base_model_open(BaseModel *base, const char *name_or_path, const Config *co
 void base_model_free(BaseModel *base) {
     safetensors_close(&base->files);
     json_object_put(base->generation_config);
+    json_object_put(base->backbone);
+    free(base->backbone_dir);
     if (base->chat) chat_free(base->chat);
     if (base->tokenizer) tokenizer_free(base->tokenizer);
     for (size_t i = 0; i < COUNT_OF(base->typical); i++) free(base->typical[i].mean);

@@ -7,6 +7,9 @@
 #include "base/threads.h"
 #include "data/chat/chat.h"
 #include "engine/save/adapter.h"
+#include "models/gr00t/gr00t.h"
+
+#define BACKBONE_FOLDER "eagle"
 
 typedef struct {
     float *mean;
@@ -22,6 +25,8 @@ typedef struct {
     ChatFormat *chat;     /* NULL if there is no template */
     bool chat_is_chosen;  /* by the user, in place of the model's own */
     Json *generation_config;
+    Json *backbone;     /* GR00T's sizes; NULL for the released ones */
+    char *backbone_dir; /* with its tokenizer; NULL if that comes from the hub */
 
     TensorFiles files; /* empty if weights were neither asked for nor there */
     bool stored_tied;
@@ -42,6 +47,9 @@ void base_model_free(BaseModel *base);
 
 /* Makes the model again, for a changed adaptation. */
 bool base_model_remake(BaseModel *base, Error *err);
+
+/* Makes GR00T again, for a run's flags and data. */
+bool base_model_set_up_gr00t(BaseModel *base, const Gr00tSetup *setup, Error *err);
 
 /* Where a tensor of the model's table is stored; NULL for a new adapter's and with random weights.
  */

@@ -42,12 +42,15 @@ Steps checkpoint_list(const char *output_dir) {
 }
 
 static char *range_name(const Param *param, Plane plane, int64_t first) {
-    return xformat("%s/%s@%" PRId64, param->name, plane_names[plane], first);
+    return xformat("%s/%s@%" PRId64, param->name, plane_names[plane], param_start(param) + first);
 }
 
 int64_t checkpoint_bytes(const Model *model, DType save_dtype) {
-    return model_trained_parameters(model) *
-           (int64_t)(dtype_size(save_dtype) + PLANE_COUNT * sizeof(float));
+    int64_t trained = model_trained_parameters(model);
+    int64_t exported =
+        model->adaptation->lora && !gr00t_setup(model) ? trained : model_parameters(model);
+    return exported * (int64_t)dtype_size(save_dtype) +
+           trained * (int64_t)(PLANE_COUNT * sizeof(float));
 }
 
 static bool next_trained(const Model *model, ParamRef *at) {

@@ -1,5 +1,6 @@
 /* Writes a model folder in the base model's layout, which transformers 4 and 5 load as it is, or an
- * adapter's folder as PEFT writes it. */
+ * adapter's folder as PEFT writes it. GR00T's is as NVIDIA's policy server reads it, which is
+ * whole: an adapter is merged in. */
 #pragma once
 
 #include "engine/save/base_model.h"
@@ -14,6 +15,10 @@ typedef struct Export Export;
 typedef bool ExportRead(const Export *export, ParamRef at, int64_t first, int64_t count,
                         void *values, Error *err);
 
+typedef struct {
+    const char *name, *text;
+} ExportFile;
+
 struct Export {
     const BaseModel *base;
     ExportRead *read;
@@ -22,6 +27,10 @@ struct Export {
     bool adapter_only;
     bool learned_chats; /* then the template's turn ends become stop ids */
     size_t shard_bytes;
+
+    const ExportFile *files; /* GR00T's processor; with none, the base model's is copied */
+    size_t file_count;
+    ThreadPool *pool; /* for merging */
 };
 
 /* Fails rather than save a weight that is not finite. */

@@ -6,17 +6,18 @@
 
 struct Merge {
     const BaseModel *base;
+    const StoreSource *run;
     ThreadPool *pool;
     Device *cpu;
     Tensor matrix; /* the one being read */
 };
 
-Merge *merge_open(const BaseModel *base, ThreadPool *pool, Error *err) {
+Merge *merge_open(const BaseModel *base, const StoreSource *run, ThreadPool *pool, Error *err) {
     Device *cpu =
         device_open(&(DeviceOptions){.kind = DEVICE_CPU, .threads = pool_size(pool)}, err);
     if (!cpu) return NULL;
     Merge *merge = NEW(Merge);
-    *merge = (Merge){base, pool, .cpu = cpu};
+    *merge = (Merge){base, run, pool, .cpu = cpu};
     return merge;
 }
 
@@ -26,20 +27,34 @@ void merge_close(Merge *merge) {
     free(merge);
 }
 
-static const Param *find_adapter(const Model *model, ParamRef at, ParamKind kind) {
+static ParamRef find_adapter(const Model *model, ParamRef at, ParamKind kind) {
     const ParamTable *table = &model->units.items[at.unit].table;
     for (const Param *param = at.param; param < table->params.items + table->params.count; param++)
-        if (param->kind == kind && strcmp(param->module, at.param->module) == 0) return param;
-    return NULL;
+        if (param->kind == kind && strcmp(param->module, at.param->module) == 0)
+            return (ParamRef){at.unit, param};
+    return (ParamRef){0};
 }
 
 static Tensor room_for(const Param *param) {
     return tensor_view(NEW_ARRAY(float, param_count(param)), DTYPE_F32, param->rows, param->cols);
 }
 
-static bool read_whole(const Merge *merge, Tensor out, const Param *param, Error *err) {
+static bool read_values(const Merge *merge, ParamRef at, int64_t first, int64_t count, char *values,
+                        DType dtype, Error *err) {
+    if (!merge->run || at.param->bank != BANK_TRAINED)
+        return start_values(merge->base, at.param, first, count, values, dtype, err);
+    for (Span rest = {at.unit, BANK_TRAINED, at.param->offset + first, count}, piece;
+         span_take(&rest, &piece);) {
+        store_get(merge->run->store, merge->run->cluster, PLANE_WEIGHT, piece, values, dtype);
+        values += (size_t)piece.count * dtype_size(dtype);
+    }
+    return true;
+}
+
+static bool read_whole(const Merge *merge, Tensor out, ParamRef at, Error *err) {
+    const Param *param = at.param;
     if (param->bank != BANK_NF4)
-        return start_values(merge->base, param, 0, param_count(param), out.data, DTYPE_F32, err);
+        return read_values(merge, at, 0, param_count(param), out.data, DTYPE_F32, err);
     Nf4 packed = start_nf4(merge->base, param, merge->pool, err);
     if (!packed.data) return false;
     nf4_dequantize(merge->cpu, out, packed, 0);
@@ -47,8 +62,8 @@ static bool read_whole(const Merge *merge, Tensor out, const Param *param, Error
     return true;
 }
 
-static bool add_lora(const Merge *merge, const Param *lora_a, const Param *lora_b, Error *err) {
-    Tensor a = room_for(lora_a), b = room_for(lora_b);
+static bool add_lora(const Merge *merge, ParamRef lora_a, ParamRef lora_b, Error *err) {
+    Tensor a = room_for(lora_a.param), b = room_for(lora_b.param);
     bool ok = read_whole(merge, a, lora_a, err) && read_whole(merge, b, lora_b, err);
     convert(merge->cpu, b, b, merge->base->adaptation.scale, OVERWRITE);
     matmul(merge->cpu, &(Matmul){MATMUL_NN, merge->matrix, b, a, .addend = merge->matrix});
@@ -59,11 +74,11 @@ static bool add_lora(const Merge *merge, const Param *lora_a, const Param *lora_
 
 static bool merge_matrix(Merge *merge, ParamRef at, Error *err) {
     const Model *model = merge->base->model;
-    const Param *lora_a = find_adapter(model, at, PARAM_LORA_A);
+    ParamRef lora_a = find_adapter(model, at, PARAM_LORA_A);
     free(merge->matrix.data);
     merge->matrix = room_for(at.param);
-    return read_whole(merge, merge->matrix, at.param, err) &&
-           (!lora_a || add_lora(merge, lora_a, find_adapter(model, at, PARAM_LORA_B), err));
+    return read_whole(merge, merge->matrix, at, err) &&
+           (!lora_a.param || add_lora(merge, lora_a, find_adapter(model, at, PARAM_LORA_B), err));
 }
 
 static bool overlay_token_rows(const BaseModel *base, const Param *rows, int64_t first,
@@ -87,8 +102,8 @@ bool merge_read(const Export *export, ParamRef at, int64_t first, int64_t count,
         dtype_convert(values, export->dtype, (float *)merge->matrix.data + first, DTYPE_F32, count);
         return true;
     }
-    const Param *rows = find_adapter(merge->base->model, at, PARAM_TOKEN_ROWS);
-    return start_values(merge->base, at.param, first, count, values, export->dtype, err) &&
+    const Param *rows = find_adapter(merge->base->model, at, PARAM_TOKEN_ROWS).param;
+    return read_values(merge, at, first, count, values, export->dtype, err) &&
            (!rows ||
             overlay_token_rows(merge->base, rows, first, count, values, export->dtype, err));
 }

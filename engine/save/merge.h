@@ -6,7 +6,8 @@
 
 typedef struct Merge Merge;
 
-Merge *merge_open(const BaseModel *base, ThreadPool *pool, Error *err);
+/* What trains comes from `run`, or from the adapter's files if that is NULL. */
+Merge *merge_open(const BaseModel *base, const StoreSource *run, ThreadPool *pool, Error *err);
 void merge_close(Merge *merge);
 
 ExportRead merge_read; /* whose source is a Merge */

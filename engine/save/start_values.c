@@ -139,6 +139,7 @@ static bool read_tensor(const BaseModel *base, const Param *param, int64_t first
 bool start_values(const BaseModel *base, const Param *param, int64_t first, int64_t count,
                   void *values, DType dtype, Error *err) {
     int64_t done = count;
+    first += param_start(param);
     if (!read_tensor(base, param, first, &done, values, dtype, err)) return false;
     for (int64_t now; done < count; done += now) {
         char *rest = (char *)values + (size_t)done * dtype_size(dtype);

@@ -74,10 +74,24 @@ static void run_backward(Engine *e, size_t u, Tensor d) {
     arena_release(e->ctx.arena, e->units[u].stack_top);
 }
 
-static void walk_forward(Engine *e) {
-    inputs_begin(&e->inputs, e->ctx.batch.tokens.cols,
-                 e->ctx.training ? e->first_trained : e->last + 1);
-    for (size_t u = 0; u <= e->last; u++) {
+/* Pushes what lasts for the whole pass. */
+static void begin_pass(Engine *e, Batch batch, bool training) {
+    Ctx *c = &e->ctx;
+    c->batch = batch;
+    c->training = training;
+    inputs_begin(&e->inputs, &c->batch, training ? e->first_trained : e->last + 1);
+    for (int i = 0; i < MAX_SHARED && e->rig.model->shared[i].extent.cols; i++) {
+        Shared shared = e->rig.model->shared[i];
+        int64_t rows = batch_rows(&batch, shared.extent.rows), cols = shared.extent.cols;
+        bool learns = training && shared.maker >= e->first_trained;
+        c->shared[i] = ctx_tensor(c, rows, cols);
+        c->dshared[i] = learns ? ctx_floats(c, rows, cols) : (Tensor){0};
+        rig_zero(&e->rig, STREAM_COMPUTE, c->dshared[i]);
+    }
+}
+
+static void walk_forward(Engine *e, size_t first) {
+    for (size_t u = first; u <= e->last; u++) {
         await_weights(e, u);
         if (u < e->last) fetch_start(&e->fetch, u + 1);
         if (!has_tokens(e)) continue;
@@ -93,19 +107,18 @@ static void prepare_backward(Engine *e, size_t u) {
     if (has_tokens(e)) inputs_prepare(&e->inputs, u);
 }
 
-static void walk_backward(Engine *e, Tensor d) {
+static void walk_backward(Engine *e, Tensor room) {
     for (size_t u = e->last + 1; u-- > e->first_trained;) {
         if (!unit_at(e, u)->kind->backward_reads_no_weights) await_weights(e, u);
         rig_follow(&e->rig, STREAM_COMPUTE, STREAM_UPLOAD);
         if (u > e->first_trained) prepare_backward(e, u - 1);
-        if (has_tokens(e)) run_backward(e, u, d);
+        if (has_tokens(e))
+            run_backward(e, u, inputs_shape(&e->inputs, room, u < e->last ? u + 1 : u));
         gradients_reduce(&e->gradients, u);
     }
 }
 
 static void train_pass(Engine *e, Batch batch, bool starts_step, bool ends_step) {
-    e->ctx.batch = batch;
-    e->ctx.training = true;
     e->gradients.starts = starts_step;
     e->gradients.ends = ends_step;
     /* A lent unit's gradient is open from the borrower's backward to its own. */
@@ -115,24 +128,31 @@ static void train_pass(Engine *e, Batch batch, bool starts_step, bool ends_step)
             gradients_prepare(&e->gradients, u);
 
     WITH_SCRATCH (&e->ctx) {
-        Tensor d = ctx_tensor(&e->ctx, batch.tokens.cols, e->rig.model->width);
-        walk_forward(e);
+        begin_pass(e, batch, true);
+        Tensor d = inputs_push_any(&e->inputs);
+        walk_forward(e, 0);
         walk_backward(e, d);
     }
 }
 
 static void inference_pass(Engine *e, Batch batch) {
-    e->ctx.batch = batch;
-    e->ctx.training = false;
-    WITH_SCRATCH (&e->ctx) walk_forward(e);
+    Ctx *c = &e->ctx;
+    WITH_SCRATCH (c) {
+        begin_pass(e, batch, false);
+        for (c->round = 0; c->round < (batch.sampling ? e->rig.model->sampling_rounds : 1);
+             c->round++)
+            walk_forward(e, c->round ? e->rig.model->first_repeated : 0);
+        c->round = 0;
+    }
 }
 
 /* ---- Steps ---- */
 
-static Batch stage(Engine *e, const Share *share, size_t index) {
+static Batch stage(Engine *e, const Share *share, size_t index, bool sampling) {
     size_t first = index ? share->ends.items[index - 1] : 0,
            count = share->ends.items[index] - first;
-    return staging_upload(&e->staging, count ? &share->sequences.items[first] : NULL, count);
+    return staging_upload(&e->staging, count ? &share->sequences.items[first] : NULL, count,
+                          sampling);
 }
 
 static Scores await_scores(Engine *e, Stream stream) {
@@ -154,7 +174,7 @@ StepResult engine_step(Engine *e, const Share *share, int64_t targets,
     e->ctx.loss_scale = (float)(1.0 / (double)targets);
     rig_zero(&e->rig, STREAM_COMPUTE, e->ctx.scores);
     for (size_t i = 0; i < share->ends.count; i++)
-        train_pass(e, stage(e, share, i), i == 0, i + 1 == share->ends.count);
+        train_pass(e, stage(e, share, i, false), i == 0, i + 1 == share->ends.count);
     end_step(e, settings);
     device_copy(e->ctx.dev, STREAM_COMM, &e->report->adam, e->store.adam, sizeof(AdamState));
     Scores scores = await_scores(e, STREAM_COMM);
@@ -163,8 +183,23 @@ StepResult engine_step(Engine *e, const Share *share, int64_t targets,
 
 Scores engine_score(Engine *e, const Share *share) {
     rig_zero(&e->rig, STREAM_COMPUTE, e->ctx.scores);
-    for (size_t i = 0; i < share->ends.count; i++) inference_pass(e, stage(e, share, i));
+    for (size_t i = 0; i < share->ends.count; i++) inference_pass(e, stage(e, share, i, false));
     return await_scores(e, STREAM_COMPUTE);
+}
+
+void engine_sample(Engine *e, const Share *share, float *samples) {
+    for (size_t i = 0; i < share->ends.count; i++) {
+        Batch batch = stage(e, share, i, true);
+        inference_pass(e, batch);
+        device_copy(e->ctx.dev, STREAM_COMPUTE, samples, batch.samples.data,
+                    tensor_bytes(batch.samples));
+        samples += tensor_count(batch.samples);
+    }
+    device_sync(e->ctx.dev);
+}
+
+void engine_trace(Engine *e, Tracer tracer) {
+    e->ctx.tracer = tracer;
 }
 
 void engine_predict(Engine *e, float *logits, const int32_t *ids, int32_t count, int32_t cached) {
@@ -175,7 +210,7 @@ void engine_predict(Engine *e, float *logits, const int32_t *ids, int32_t count,
     for (int32_t fed = 0, length; fed < count; fed += length) {
         length = (int32_t)min_i64(count - fed, layout->tokens);
         Sequence sequence = {.ids = ids + fed, .length = length, .cached = cached + fed};
-        inference_pass(e, staging_upload(&e->staging, &sequence, 1));
+        inference_pass(e, staging_upload(&e->staging, &sequence, 1, false));
     }
     device_copy(e->ctx.dev, STREAM_COMPUTE, logits, e->ctx.logits.data,
                 tensor_bytes(e->ctx.logits));
@@ -209,8 +244,9 @@ static void lay_out(Engine *e) {
     update_init(&e->update, &e->store);
     fetch_init(&e->fetch, &e->store, &e->update);
     gradients_init(&e->gradients, &e->store);
-    inputs_init(&e->inputs, rig);
     staging_init(&e->staging, rig);
+    Batch largest = staging_largest(&e->staging);
+    inputs_init(&e->inputs, rig, &largest);
     e->report = rig_take(rig, POOL_HOST_BATCHES, DTYPE_U8, sizeof(Report)).data;
 
     c->scores = ctx_floats(c, 1, SCORE_COUNT);

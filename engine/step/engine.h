@@ -33,6 +33,11 @@ StepResult engine_step(Engine *engine, const Share *share, int64_t targets,
 /* This rank's scores, with no gradient and no dropout. */
 Scores engine_score(Engine *engine, const Share *share);
 
+/* Runs the model's sampler, and gives its result for each of the share's sequences in turn. */
+void engine_sample(Engine *engine, const Share *share, float *samples);
+
+void engine_trace(Engine *engine, Tracer tracer);
+
 /* Feeds tokens that follow `cached` earlier ones, and gives the V logits of the next. */
 void engine_predict(Engine *engine, float *logits, const int32_t *ids, int32_t count,
                     int32_t cached);

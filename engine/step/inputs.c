@@ -4,14 +4,22 @@ static bool offloads(const Rig *rig) {
     return rig->layout.offload & OFFLOAD_ACTIVATIONS;
 }
 
-void inputs_init(Inputs *in, Rig *rig) {
+static Extent extent_of(const Rig *rig, size_t u) {
+    return u ? rig->model->units.items[u - 1].output : (Extent){0};
+}
+
+static int64_t count_of(const Rig *rig, const Batch *batch, size_t u) {
+    return batch_rows(batch, extent_of(rig, u).rows) * extent_of(rig, u).cols;
+}
+
+void inputs_init(Inputs *in, Rig *rig, const Batch *largest) {
     size_t units = rig->model->units.count;
     *in = (Inputs){rig, NEW_ARRAY(Tensor, units), NEW_ARRAY(Tensor, units),
                    .downloaded = {event_create(rig->dev), event_create(rig->dev)}};
     /* The last two inputs are still in the buffers when backward starts. */
     for (size_t u = model_first_trained_unit(rig->model); offloads(rig) && u + 2 < units; u++)
-        in->on_host[u] = rig_take(rig, POOL_HOST_ACTIVATIONS, rig->layout.dtype,
-                                  u ? rig->layout.tokens * rig->model->width : 0);
+        in->on_host[u] =
+            rig_take(rig, POOL_HOST_ACTIVATIONS, rig->layout.dtype, count_of(rig, largest, u));
 }
 
 void inputs_free(Inputs *in) {
@@ -20,17 +28,27 @@ void inputs_free(Inputs *in) {
     free(in->of_unit);
 }
 
-static Tensor push(const Inputs *in) {
-    Rig *rig = in->rig;
-    return arena_tensor(&rig->pools[POOL_ACTIVATIONS], rig->layout.dtype, in->rows,
-                        rig->model->width);
+static Tensor push(const Inputs *in, int64_t count) {
+    return arena_tensor(&in->rig->pools[POOL_ACTIVATIONS], in->rig->layout.dtype, 1, count);
 }
 
-void inputs_begin(Inputs *in, int64_t rows, size_t first_kept) {
-    in->rows = rows;
+Tensor inputs_push_any(const Inputs *in) {
+    int64_t largest = 0;
+    for (size_t u = 1; u < in->rig->model->units.count; u++)
+        largest = max_i64(largest, count_of(in->rig, in->batch, u));
+    return push(in, largest);
+}
+
+Tensor inputs_shape(const Inputs *in, Tensor room, size_t u) {
+    Extent extent = extent_of(in->rig, u);
+    return tensor_carve(room, 0, batch_rows(in->batch, extent.rows), extent.cols);
+}
+
+void inputs_begin(Inputs *in, const Batch *batch, size_t first_kept) {
+    in->batch = batch;
     in->first_kept = first_kept;
     for (int turn = 0; turn < 2 && (first_kept > 1 || offloads(in->rig)); turn++)
-        in->turns[turn] = push(in);
+        in->turns[turn] = inputs_push_any(in);
 }
 
 static bool visits_host(const Inputs *in, size_t u) {
@@ -38,10 +56,11 @@ static bool visits_host(const Inputs *in, size_t u) {
 }
 
 Tensor inputs_make(Inputs *in, size_t u) {
-    if (u >= in->first_kept && !offloads(in->rig)) return in->of_unit[u] = push(in);
+    if (u >= in->first_kept && !offloads(in->rig))
+        return in->of_unit[u] = inputs_shape(in, push(in, count_of(in->rig, in->batch, u)), u);
     if (u >= 2 && visits_host(in, u - 2))
         event_await(in->rig->dev, in->downloaded[u % 2], STREAM_COMPUTE);
-    return in->of_unit[u] = in->turns[u % 2];
+    return in->of_unit[u] = inputs_shape(in, in->turns[u % 2], u);
 }
 
 void inputs_written(Inputs *in, size_t u) {

@@ -57,7 +57,8 @@ static bool deal_every_rank(Item *items, const size_t *starts, int ranks, int64_
 void split_step(Share *share, const Sequences *step, int rank, int ranks, int64_t capacity) {
     Item *items = NEW_ARRAY(Item, step->count);
     size_t *starts = NEW_ARRAY(size_t, ranks + 1);
-    for (size_t i = 0; i < step->count; i++) items[i] = (Item){i, step->items[i].length, 0};
+    for (size_t i = 0; i < step->count; i++)
+        items[i] = (Item){i, (int32_t)max_i64(step->items[i].length, step->items[i].room), 0};
     qsort(items, step->count, sizeof *items, longest_first);
     assert(!step->count || items[0].length <= capacity);
     int64_t batches = max_i64(ceil_div(deal(items, step->count, ranks), capacity), 1);

@@ -20,8 +20,9 @@ static Batch carve(Tensor buffer, Counts n) {
     Batch batch = {0};
     batch.dropout_keys =
         tensor_view(take(&buffer, 2 * n.sequences).data, DTYPE_U64, 1, n.sequences);
-    batch.row_keys = tensor_view(take(&buffer, 2 * n.tokens).data, DTYPE_U64, 1, n.tokens);
-    batch.offsets = take(&buffer, n.sequences + 1);
+    batch.rows[ROWS_TOKENS].keys =
+        tensor_view(take(&buffer, 2 * n.tokens).data, DTYPE_U64, 1, n.tokens);
+    batch.rows[ROWS_TOKENS].offsets = take(&buffer, n.sequences + 1);
     batch.key_offsets = take(&buffer, n.sequences + 1);
     batch.tokens = take(&buffer, n.tokens);
     batch.positions = take(&buffer, n.tokens);
@@ -32,9 +33,23 @@ static Batch carve(Tensor buffer, Counts n) {
     return batch;
 }
 
+/* The tokens' part of the buffer, and then the model's. */
+static Batch lay_out(const Staging *s, Stage *stage, Counts n, bool sampling) {
+    const Model *model = s->rig->model;
+    Batch batch = carve(arena_tensor(&stage->device, DTYPE_I32, 1, words_needed(n)), n);
+    batch.inputs = s->inputs;
+    batch.sampling = sampling;
+    if (model->stage) model->stage(model, &batch, stage);
+    return batch;
+}
+
 void staging_init(Staging *s, Rig *rig) {
-    int64_t n = rig->layout.tokens, words = words_needed((Counts){n, n, n, n});
-    *s = (Staging){rig, .on_device = rig_take(rig, POOL_ACTIVATIONS, DTYPE_I32, words)};
+    int64_t n = rig->layout.tokens;
+    *s = (Staging){rig, .inputs = xcalloc(1, rig->model->inputs_size)};
+    Stage largest = {.device = arena_measuring()};
+    lay_out(s, &largest, (Counts){n, n, n, n}, false);
+    int64_t words = (int64_t)(largest.device.used / sizeof(int32_t));
+    s->on_device = rig_take(rig, POOL_ACTIVATIONS, DTYPE_I32, words);
     s->sort_keys = rig_take(rig, POOL_HOST_BATCHES, DTYPE_U64, n).data;
     for (int turn = 0; turn < 2; turn++) {
         s->pinned[turn] = rig_take(rig, POOL_HOST_BATCHES, DTYPE_I32, words);
@@ -44,6 +59,7 @@ void staging_init(Staging *s, Rig *rig) {
 
 void staging_free(Staging *s) {
     for (int turn = 0; turn < 2; turn++) event_free(s->rig->dev, s->copied[turn]);
+    free(s->inputs);
 }
 
 /* The token that row i of a sequence is to predict, or a negative number. */
@@ -78,19 +94,20 @@ static int32_t *words(Tensor tensor) {
 }
 
 static void fill_sequences(const Batch *batch, const Sequence *sequences, size_t count) {
+    const Rows *rows = &batch->rows[ROWS_TOKENS];
     int32_t row = 0, target = 0;
-    words(batch->offsets)[0] = words(batch->key_offsets)[0] = 0;
+    words(rows->offsets)[0] = words(batch->key_offsets)[0] = 0;
     for (size_t s = 0; s < count; s++) {
         const Sequence *sequence = &sequences[s];
         for (int32_t i = 0; i < sequence->length; i++, row++) {
             words(batch->tokens)[row] = sequence->ids[i];
             words(batch->positions)[row] = sequence->cached + i;
-            ((uint64_t *)batch->row_keys.data)[row] = random_at(sequence->dropout_key, (uint64_t)i);
+            ((uint64_t *)rows->keys.data)[row] = random_at(sequence->dropout_key, (uint64_t)i);
             if (target_of(sequence, i) < 0) continue;
             words(batch->target_rows)[target] = row;
             words(batch->targets)[target++] = target_of(sequence, i);
         }
-        words(batch->offsets)[s + 1] = row;
+        words(rows->offsets)[s + 1] = row;
         words(batch->key_offsets)[s + 1] = row + sequence->cached;
         ((uint64_t *)batch->dropout_keys.data)[s] = sequence->dropout_key;
     }
@@ -114,7 +131,11 @@ static void fill_lookup_order(const Staging *s, const Batch *batch) {
     }
 }
 
-Batch staging_upload(Staging *s, const Sequence *sequences, size_t count) {
+static Arena device_buffer(const Staging *s) {
+    return arena_over(s->on_device.data, tensor_bytes(s->on_device), NULL);
+}
+
+Batch staging_upload(Staging *s, const Sequence *sequences, size_t count, bool sampling) {
     Counts n = count_batch(s, sequences, count);
     assert(n.tokens <= s->rig->layout.tokens);
     s->turn ^= 1;
@@ -122,13 +143,14 @@ Batch staging_upload(Staging *s, const Sequence *sequences, size_t count) {
     Batch on_host = carve(s->pinned[s->turn], n);
     fill_sequences(&on_host, sequences, count);
     fill_lookup_order(s, &on_host);
-    device_copy(s->rig->dev, STREAM_COMPUTE, s->on_device.data, s->pinned[s->turn].data,
-                (size_t)words_needed(n) * sizeof(int32_t));
+    Stage stage = {device_buffer(s), s->pinned[s->turn].data, sequences, (int64_t)count};
+    Batch batch = lay_out(s, &stage, n, sampling);
+    device_copy(s->rig->dev, STREAM_COMPUTE, s->on_device.data, stage.host, stage.device.used);
     event_record(s->rig->dev, s->copied[s->turn], STREAM_COMPUTE);
 
-    Batch batch = carve(s->on_device, n);
+    Rows *rows = &batch.rows[ROWS_TOKENS];
     for (const Sequence *sequence = sequences; sequence < sequences + count; sequence++) {
-        batch.longest = (int)max_i64(batch.longest, sequence->length);
+        rows->longest = (int)max_i64(rows->longest, sequence->length);
         batch.longest_keys = (int)max_i64(batch.longest_keys, sequence->cached + sequence->length);
     }
     return batch;
@@ -137,7 +159,8 @@ Batch staging_upload(Staging *s, const Sequence *sequences, size_t count) {
 Batch staging_largest(const Staging *s) {
     const Layout *layout = &s->rig->layout;
     int64_t n = layout->tokens;
-    Batch batch = carve(s->on_device, (Counts){1, n, layout->keeps_cache ? 1 : n, n});
-    batch.longest = batch.longest_keys = (int)min_i64(n, layout->positions);
+    Stage stage = {.device = device_buffer(s)};
+    Batch batch = lay_out(s, &stage, (Counts){1, n, layout->keeps_cache ? 1 : n, n}, false);
+    batch.rows[ROWS_TOKENS].longest = batch.longest_keys = (int)min_i64(n, layout->positions);
     return batch;
 }

@@ -5,25 +5,18 @@
 #include "engine/step/rig.h"
 
 typedef struct {
-    const int32_t *ids;
-    const int32_t *labels; /* unshifted; negative ones are ignored. NULL: predict what follows. */
-    int32_t length;
-    int32_t cached; /* earlier tokens that are in the cache; such a sequence is staged alone */
-    uint64_t dropout_key;
-} Sequence;
-
-typedef struct {
     const Rig *rig;
     Tensor on_device, pinned[2];
     Event *copied[2];
     int turn;
     uint64_t *sort_keys;
+    void *inputs; /* the model's own */
 } Staging;
 
 void staging_init(Staging *staging, Rig *rig);
 void staging_free(Staging *staging);
 
 /* The batch is valid for kernels queued before the next call. */
-Batch staging_upload(Staging *staging, const Sequence *sequences, size_t count);
+Batch staging_upload(Staging *staging, const Sequence *sequences, size_t count, bool sampling);
 /* The shapes of a full micro-batch in which every token is a target, for dry runs. */
 Batch staging_largest(const Staging *staging);

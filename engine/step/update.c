@@ -124,7 +124,7 @@ void update_unit(Update *up, size_t u) {
     bool decays = false;
     for (size_t i = 0; i < table->params.count; i++) {
         const Param *param = &table->params.items[i];
-        if (param->bank != BANK_TRAINED || param_decays(param) == decays) continue;
+        if (param->bank != BANK_TRAINED || param->decays == decays) continue;
         update_run(up, unit, first, param->offset, decays);
         first = param->offset;
         decays = !decays;

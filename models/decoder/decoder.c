@@ -1,7 +1,6 @@
 #include "models/decoder/decoder.h"
 
-#include "models/decoder/decoder_config.h"
-#include "models/layers/gated_mlp.h"
+#include "models/decoder/block.h"
 #include "models/layers/token_loss.h"
 
 typedef struct {
@@ -23,44 +22,6 @@ static void embedding_backward(Ctx *c, const void *table, void *acts, Tensor d, 
 
 static const UnitKind embedding_kind = {0, embedding_forward, embedding_backward,
                                         .backward_reads_no_weights = true};
-
-/* ---- Block ---- */
-
-typedef struct {
-    SelfAttention attention;
-    GatedMlp mlp;
-    Norm attention_norm, mlp_norm;
-} Block;
-
-typedef struct {
-    NormActs attention_in, mlp_in;
-    SelfAttentionActs attention;
-    GatedMlpActs mlp;
-    Tensor middle; /* (N, C): the residual stream between the two halves */
-} BlockActs;
-
-static void block_forward(Ctx *c, const void *layers, void *acts, Tensor out, Tensor in) {
-    const Block *w = layers;
-    BlockActs *a = acts;
-    a->middle = ctx_tensor(c, in.rows, in.cols);
-
-    norm(c, &a->attention_in, in, &w->attention_norm);
-    self_attention(c, &a->attention, a->middle, a->attention_in.out, &w->attention);
-    add_norm(c, &a->mlp_in, a->middle, in, &w->mlp_norm);
-    gated_mlp(c, &a->mlp, out, a->mlp_in.out, a->middle, &w->mlp);
-}
-
-static void block_backward(Ctx *c, const void *layers, void *acts, Tensor d, Tensor in) {
-    const Block *w = layers;
-    const BlockActs *a = acts;
-
-    gated_mlp_backward(c, &a->mlp, d, a->mlp_in.out, &w->mlp);
-    norm_backward(c, d, d, &a->mlp_in, a->middle, &w->mlp_norm);
-    self_attention_backward(c, &a->attention, d, a->attention_in.out, &w->attention);
-    norm_backward(c, d, d, &a->attention_in, in, &w->attention_norm);
-}
-
-static const UnitKind block_kind = {sizeof(BlockActs), block_forward, .backward = block_backward};
 
 /* ---- Head: only the rows that predict a target get this far ---- */
 
@@ -112,23 +73,6 @@ static TokenTable add_embedding(Model *model, const DecoderConfig *config) {
     return *w;
 }
 
-static void add_block(Model *model, const DecoderConfig *config, int layer) {
-    Unit *unit = model_add_unit(model, &block_kind, sizeof(Block));
-    ParamTable *table = &unit->table;
-    Block *w = unit->layers;
-    char *prefix = xformat("model.layers.%d", layer);
-    AttentionShape shape = config->attention;
-    shape.dropout_site = (uint32_t)layer;
-    if (!config->windowed[layer]) shape.window = 0;
-
-    w->mlp = gated_mlp_declare(table, prefix, config->width, config->mlp_width, config->mlp_bias);
-    w->attention = self_attention_declare(table, prefix, config->width, shape);
-    w->attention_norm = norm_declare(table, prefix, "input_layernorm", config->width, shape.eps);
-    w->mlp_norm = norm_declare(table, prefix, "post_attention_layernorm", config->width, shape.eps);
-    unit->cache_width = self_attention_cache_width(&w->attention);
-    free(prefix);
-}
-
 static void add_head(Model *model, const DecoderConfig *config, TokenTable embedding) {
     Unit *unit = model_add_unit(model, &head_kind, sizeof(Head));
     Head *w = unit->layers;
@@ -144,6 +88,10 @@ static void add_head(Model *model, const DecoderConfig *config, TokenTable embed
 
 static void fill_positions(const Model *model, float *table, int64_t positions) {
     rotary_fill(&((const Decoder *)model)->rotary, table, positions);
+}
+
+static Model *adapt(const Model *model, const Adaptation *adaptation, Error *err) {
+    return decoder_create(model->config, adaptation, err);
 }
 
 Model *decoder_create(Json *json, const Adaptation *adaptation, Error *err) {
@@ -164,10 +112,12 @@ Model *decoder_create(Json *json, const Adaptation *adaptation, Error *err) {
                              .config = saved,
                              .adaptation = adaptation,
                              .position_width = config.attention.head_dim,
-                             .fill_positions = fill_positions};
+                             .fill_positions = fill_positions,
+                             .adapt = adapt};
     Model *model = &decoder->model;
     TokenTable embedding = add_embedding(model, &config);
-    for (int layer = 0; layer < config.layers; layer++) add_block(model, &config, layer);
+    for (int layer = 0; layer < config.layers; layer++)
+        decoder_add_block(model, &config, "model", layer, TRAIN_AS_ADAPTED);
     add_head(model, &config, embedding);
     return model;
 }

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-enum { REQUIRED = 0, MAX_SIZE = 1 << 24, MAX_HEADS = 4096 };
+#include "models/config_size.h"
+
+enum { MAX_SIZE = 1 << 24, MAX_HEADS = 4096 };
 
 typedef enum { BIAS_NEVER, BIAS_QKV, BIAS_BY_CONFIG } BiasRule;
 typedef enum { WINDOW_NEVER, WINDOW_EVERY_LAYER, WINDOW_BY_LAYER } WindowRule;
@@ -22,18 +24,6 @@ static const Family families[] = {
     {"qwen2", "Qwen2ForCausalLM", BIAS_QKV, WINDOW_BY_LAYER, false, false, 32, 0, 32768},
     {"qwen3", "Qwen3ForCausalLM", BIAS_BY_CONFIG, WINDOW_BY_LAYER, true, false, 32, 128, 32768},
 };
-
-static bool read_size(int *out, const Json *json, const char *key, int fallback, int most,
-                      Error *err) {
-    Json *value = json_get(json, key);
-    if (!value && fallback == REQUIRED) return refuse(err, "%s is missing", key);
-    int64_t size = value ? json_get_int(json, key, 0) : fallback;
-    if (size < 1 || size > most)
-        return refuse(err, "%s is %s; it must be a whole number from 1 to %d", key,
-                      json_compact(value), most);
-    *out = (int)size;
-    return true;
-}
 
 static const Family *find_family(const Json *json, Error *err) {
     const char *type = json_get_string(json, "model_type", "");
@@ -55,13 +45,14 @@ static bool check_supported(const Json *json, Error *err) {
 
 static bool read_attention(DecoderConfig *out, const Family *family, const Json *json, Error *err) {
     AttentionShape *s = &out->attention;
-    if (!read_size(&s->heads, json, "num_attention_heads", REQUIRED, MAX_HEADS, err)) return false;
+    if (!config_read_size(&s->heads, json, "num_attention_heads", REQUIRED, MAX_HEADS, err))
+        return false;
     bool kv_heads_given = json_object_object_get_ex(json, "num_key_value_heads", NULL);
     int kv_heads =
         family->default_kv_heads && !kv_heads_given ? family->default_kv_heads : s->heads;
     int head_dim = family->default_head_dim ? family->default_head_dim : out->width / s->heads;
-    if (!read_size(&s->kv_heads, json, "num_key_value_heads", kv_heads, MAX_HEADS, err) ||
-        !read_size(&s->head_dim, json, "head_dim", head_dim, ATTENTION_MAX_HEAD_DIM, err))
+    if (!config_read_size(&s->kv_heads, json, "num_key_value_heads", kv_heads, MAX_HEADS, err) ||
+        !config_read_size(&s->head_dim, json, "head_dim", head_dim, ATTENTION_MAX_HEAD_DIM, err))
         return false;
     if (s->heads % s->kv_heads != 0)
         return refuse(err, "%d heads is not a multiple of %d KV heads", s->heads, s->kv_heads);
@@ -96,19 +87,20 @@ static bool read_window(DecoderConfig *out, const Family *family, const Json *js
                                ? !strcmp(json_compact(json_object_array_get_idx(types, (size_t)i)),
                                          "\"sliding_attention\"")
                                : i >= first_windowed;
-    return read_size(&out->attention.window, json, "sliding_window", 4096, INT32_MAX, err);
+    return config_read_size(&out->attention.window, json, "sliding_window", 4096, INT32_MAX, err);
 }
 
 bool decoder_config_parse(DecoderConfig *out, Json *json, Error *err) {
     *out = (DecoderConfig){0};
     const Family *family = find_family(json, err);
     if (!family || !check_supported(json, err) ||
-        !read_size(&out->vocab_size, json, "vocab_size", REQUIRED, MAX_SIZE, err) ||
-        !read_size(&out->width, json, "hidden_size", REQUIRED, MAX_SIZE, err) ||
-        !read_size(&out->mlp_width, json, "intermediate_size", REQUIRED, MAX_SIZE, err) ||
-        !read_size(&out->layers, json, "num_hidden_layers", REQUIRED, DECODER_MAX_LAYERS, err) ||
-        !read_size(&out->context_length, json, "max_position_embeddings", family->default_context,
-                   INT32_MAX, err) ||
+        !config_read_size(&out->vocab_size, json, "vocab_size", REQUIRED, MAX_SIZE, err) ||
+        !config_read_size(&out->width, json, "hidden_size", REQUIRED, MAX_SIZE, err) ||
+        !config_read_size(&out->mlp_width, json, "intermediate_size", REQUIRED, MAX_SIZE, err) ||
+        !config_read_size(&out->layers, json, "num_hidden_layers", REQUIRED, DECODER_MAX_LAYERS,
+                          err) ||
+        !config_read_size(&out->context_length, json, "max_position_embeddings",
+                          family->default_context, INT32_MAX, err) ||
         !read_attention(out, family, json, err) || !read_window(out, family, json, err))
         return false;
 

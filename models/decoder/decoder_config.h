@@ -13,6 +13,7 @@ typedef struct {
     AttentionShape attention;
     bool windowed[DECODER_MAX_LAYERS]; /* the layers that use attention.window */
     bool mlp_bias, tied;
+    bool head_norms_decay; /* as in GR00T's trainer */
     float init_std;
     Rotary rotary;
 } DecoderConfig;

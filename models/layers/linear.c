@@ -16,21 +16,27 @@ Linear linear_declare(ParamTable *table, const char *prefix, const LinearPart *p
         assert(count < LINEAR_MAX_PARTS);
         modules[count] = xformat("%s.%s", prefix, parts[count].name);
         w.parts[count].outputs = parts[count].outputs;
-        w.dropout_site = (uint32_t)hash_text(modules[count], 0);
+        w.lora_drop =
+            (Drop){adaptation->dropout, table->rows, (uint32_t)hash_text(modules[count], 0)};
         params_add(table, &w.weight, PARAM_MATRIX, parts[count].outputs, inputs, modules[count]);
     }
     for (int p = 0; p < count && has_bias; p++)
         params_add(table, &w.bias, PARAM_BIAS, 1, parts[p].outputs, modules[p]);
     for (int p = 0; p < count; p++)
-        if (adaptation_targets(adaptation, modules[p]))
+        if (params_adapt(table, modules[p]))
             params_add(table, &w.lora_a, PARAM_LORA_A, adaptation->rank, inputs, modules[p]);
     for (int p = 0; p < count; p++) {
-        if (adaptation_targets(adaptation, modules[p]))
+        if (params_adapt(table, modules[p]))
             params_add(table, &w.parts[p].lora_b, PARAM_LORA_B, parts[p].outputs, adaptation->rank,
                        modules[p]);
         free(modules[p]);
     }
     return w;
+}
+
+Linear linear_declare_one(ParamTable *table, const char *prefix, const char *name, int64_t inputs,
+                          int64_t outputs) {
+    return linear_declare(table, prefix, (LinearPart[]){{name, outputs}, {0}}, inputs, true);
 }
 
 static Tensor base_weight(Ctx *c, const Linear *w) {
@@ -74,18 +80,6 @@ static Tensor out_of(Tensor out, Adapted at) {
     return tensor_cols(out, at.out_at, at.b.rows);
 }
 
-static Dropout lora_dropout(const Ctx *c, const Linear *w) {
-    return (Dropout){c->training ? c->adaptation->dropout : 0, c->batch.row_keys, w->dropout_site};
-}
-
-static Tensor lora_input(Ctx *c, Tensor x, const Linear *w) {
-    Dropout op = lora_dropout(c, w);
-    if (op.probability == 0) return x;
-    Tensor dropped = ctx_tensor(c, x.rows, x.cols);
-    dropout(c->dev, &op, dropped, x, OVERWRITE);
-    return dropped;
-}
-
 static Tensor lora_narrow(Ctx *c, Tensor input, const Linear *w) {
     Tensor narrow = ctx_tensor(c, input.rows, w->lora_a.rows);
     ctx_matmul(c, (Matmul){MATMUL_NT, narrow, input, .b = ctx_weight(c, w->lora_a)});
@@ -94,7 +88,7 @@ static Tensor lora_narrow(Ctx *c, Tensor input, const Linear *w) {
 }
 
 static void lora_add(Ctx *c, Tensor out, Tensor x, const Linear *w) {
-    Tensor narrow = lora_narrow(c, lora_input(c, x, w), w);
+    Tensor narrow = lora_narrow(c, ctx_dropped(c, x, w->lora_drop), w);
     for (Adapted at = {0}; next_adapted(w, &at);)
         ctx_matmul(c, (Matmul){MATMUL_NT, out_of(out, at), narrow_of(narrow, at),
                                ctx_weight(c, at.b), .addend = out_of(out, at)});
@@ -102,7 +96,7 @@ static void lora_add(Ctx *c, Tensor out, Tensor x, const Linear *w) {
 
 /* Adds to the gradients of A and B, and gives that of the narrow activations. */
 static void lora_gradients(Ctx *c, Tensor dnarrow, Tensor dout, Tensor x, const Linear *w) {
-    Tensor input = lora_input(c, x, w), narrow = lora_narrow(c, input, w);
+    Tensor input = ctx_dropped(c, x, w->lora_drop), narrow = lora_narrow(c, input, w);
     Tensor da = ctx_grad(c, w->lora_a);
     for (Adapted at = {0}; next_adapted(w, &at);) {
         Tensor db = ctx_grad(c, at.b);
@@ -116,7 +110,7 @@ static void lora_gradients(Ctx *c, Tensor dnarrow, Tensor dout, Tensor x, const 
 }
 
 static void lora_add_dx(Ctx *c, Tensor dx, Tensor dnarrow, const Linear *w) {
-    Dropout op = lora_dropout(c, w);
+    Dropout op = ctx_dropout(c, w->lora_drop);
     Tensor a = ctx_weight(c, w->lora_a);
     if (op.probability == 0) {
         ctx_matmul(c, (Matmul){MATMUL_NN, dx, dnarrow, a, .addend = dx});
@@ -149,7 +143,8 @@ void linear_backward(Ctx *c, Tensor dx, Tensor dout, Tensor x, const Linear *w) 
         Tensor dnarrow = w->lora_a.rows ? ctx_tensor(c, x.rows, w->lora_a.rows) : (Tensor){0};
         if (dnarrow.data)
             WITH_SCRATCH (c) lora_gradients(c, dnarrow, dout, x, w);
-        WITH_SCRATCH (c) ctx_matmul(c, (Matmul){MATMUL_NN, dx, dout, .b = base_weight(c, w)});
-        if (dnarrow.data) lora_add_dx(c, dx, dnarrow, w);
+        if (dx.data)
+            WITH_SCRATCH (c) ctx_matmul(c, (Matmul){MATMUL_NN, dx, dout, .b = base_weight(c, w)});
+        if (dx.data && dnarrow.data) lora_add_dx(c, dx, dnarrow, w);
     }
 }

@@ -14,7 +14,7 @@ typedef struct {
         int64_t outputs;
         Slot lora_b; /* (outputs, R) */
     } parts[LINEAR_MAX_PARTS];
-    uint32_t dropout_site;
+    Drop lora_drop;
 } Linear;
 
 typedef struct {
@@ -26,7 +26,11 @@ typedef struct {
 Linear linear_declare(ParamTable *table, const char *prefix, const LinearPart *parts,
                       int64_t inputs, bool has_bias);
 
+/* One module, with a bias. */
+Linear linear_declare_one(ParamTable *table, const char *prefix, const char *name, int64_t inputs,
+                          int64_t outputs);
+
 void linear(Ctx *c, Tensor out, Tensor x, const Linear *w);
 void linear_add(Ctx *c, Tensor out, Tensor x, const Linear *w, Tensor residual);
-/* dx may be x, which is dead once the weights have their gradients. */
+/* dx may be absent, or x, which is dead once the weights have their gradients. */
 void linear_backward(Ctx *c, Tensor dx, Tensor dout, Tensor x, const Linear *w);

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "data/robot/codec.h"
 #include "data/robot/loader.h"
+#include "tests/gr00t/reference.h"
 
 static Error err;
 
@@ -43,54 +44,12 @@ double json_difference(Json *value, Json *expected) {
     return worst;
 }
 
-/* ---- reference.safetensors, whose integers base/ does not read ---- */
-
-typedef struct {
-    Buffer file;
-    Json *header;
-    const char *data;
-} Reference;
-
-static Reference reference_open(const char *dir) {
-    Reference reference = {0};
-    char *path = path_join(dir, "reference.safetensors");
-    need(file_read(path, 4 * GIB, &reference.file, &err));
-    uint64_t length = 0;
-    if (reference.file.length > sizeof length) memcpy(&length, reference.file.data, sizeof length);
-    if (!length || length > reference.file.length - sizeof length) fatal("%s is cut short", path);
-    need(json_parse(reference.file.data + sizeof length, length, &reference.header, &err));
-    reference.data = reference.file.data + sizeof length + length;
-    free(path);
-    return reference;
-}
-
-static void reference_close(Reference *reference) {
-    json_object_put(reference->header);
-    buffer_free(&reference->file);
-}
-
-static int64_t field(const Reference *reference, const char *name, const char *key, size_t index) {
-    Json *list = json_get(json_get(reference->header, name), key);
-    if (index >= json_length(list))
-        fatal("the reference has no %s with %zu dimensions", name, index + 1);
-    return json_object_get_int64(json_object_array_get_idx(list, index));
-}
-
 /* One sample's part of a tensor, or NULL if that is not `bytes` long. */
 static const char *part(const Reference *reference, const char *name, int64_t sample,
                         int64_t bytes) {
-    int64_t start = field(reference, name, "data_offsets", 0),
-            end = field(reference, name, "data_offsets", 1);
-    bool fits = end - start == bytes * field(reference, "batch.frame", "shape", 0);
-    return fits ? reference->data + start + sample * bytes : NULL;
-}
-
-static int64_t integer(const Reference *reference, const char *name, int64_t index) {
-    int64_t value;
-    assert(reference->data);
-    memcpy(&value, reference->data + field(reference, name, "data_offsets", 0) + 8 * index,
-           sizeof value);
-    return value;
+    bool fits =
+        reference_bytes(reference, name) == bytes * reference_size(reference, "batch.frame", 0);
+    return fits ? (const char *)reference_data(reference, name) + sample * bytes : NULL;
 }
 
 static void compare(double *worst, const float *values, const char *expected, int64_t count) {
@@ -113,21 +72,22 @@ typedef struct {
 static int64_t batch_position(void *context, int64_t n) {
     const Batch *batch = context;
     if (n >= batch->samples) return -1;
-    int64_t position =
-        robot_find(batch->robot, ROBOT_TRAINED, 0, integer(batch->reference, "batch.episode", n),
-                   integer(batch->reference, "batch.frame", n));
+    int64_t position = robot_find(batch->robot, ROBOT_TRAINED, 0,
+                                  reference_integer(batch->reference, "batch.episode", n),
+                                  reference_integer(batch->reference, "batch.frame", n));
     if (position < 0) fatal("the data set lacks sample %" PRId64 " of the reference", n);
     return position;
 }
 
 static int64_t wrong_ids(const Reference *reference, const RobotSample *sample, int64_t n) {
-    int64_t padded = field(reference, "input.input_ids", "shape", 1),
+    int64_t padded = reference_size(reference, "input.input_ids", 1),
             padding = padded - sample->pick.tokens;
-    int64_t wrong =
-        (padding < 0) + (sample->embodiment_id != integer(reference, "input.embodiment_id", n));
+    int64_t wrong = (padding < 0) + (sample->embodiment_id !=
+                                     reference_integer(reference, "input.embodiment_id", n));
     for (int64_t i = 0; padding >= 0 && i < padded; i++) {
-        wrong += integer(reference, "input.attention_mask", n * padded + i) != (i >= padding);
-        wrong += i >= padding && integer(reference, "input.input_ids", n * padded + i) !=
+        wrong +=
+            reference_integer(reference, "input.attention_mask", n * padded + i) != (i >= padding);
+        wrong += i >= padding && reference_integer(reference, "input.input_ids", n * padded + i) !=
                                      sample->pick.ids[i - padding];
     }
     return wrong;
@@ -256,7 +216,7 @@ static double check_codec(const char *dir) {
 /* ---- A case ---- */
 
 Robot *data_case_open(const char *dir, ThreadPool *pool) {
-    Reference reference = reference_open(dir);
+    Reference reference = reference_read(dir);
     char *model = path_join(dir, "model"), *dataset = path_join(dir, "dataset"),
          *config = path_join(dir, "modality_config.json");
     RobotSpec spec = {.model_dir = model,
@@ -271,16 +231,16 @@ Robot *data_case_open(const char *dir, ThreadPool *pool) {
     free(model);
     free(dataset);
     free(config);
-    reference_close(&reference);
+    reference_free(&reference);
     return robot;
 }
 
 DataErrors data_case_check(const char *dir) {
     ThreadPool *pool = pool_create(2);
     Robot *robot = data_case_open(dir, pool);
-    Reference reference = reference_open(dir);
+    Reference reference = reference_read(dir);
     DataErrors errors = {.files = check_files(dir, robot), .codec = check_codec(dir)};
-    Batch batch = {robot, &reference, field(&reference, "batch.frame", "shape", 0)};
+    Batch batch = {robot, &reference, reference_size(&reference, "batch.frame", 0)};
     RobotLoader *loader =
         robot_loader_start(robot, &(RobotLoaderSpec){ROBOT_TRAINED, batch_position, &batch, 2, 0});
     for (int64_t n = 0; n < batch.samples; n++) {
@@ -290,7 +250,7 @@ DataErrors data_case_check(const char *dir) {
         free(sample);
     }
     robot_loader_stop(loader);
-    reference_close(&reference);
+    reference_free(&reference);
     robot_free(robot);
     pool_free(pool);
     return errors;
