@@ -22,7 +22,7 @@ static void load(Loaded *l, const char *model, int positions) {
     char *args[] = {"--no-bf16", "--device", testing_cuda() ? "cuda" : "cpu"};
     Layout wanted = {.tokens = positions / 3, .positions = positions, .keeps_cache = true};
     Error err;
-    assert_ok(cluster_join(&l->cluster, (Launch){0}, &err) &&
+    assert_ok(cluster_join(&l->cluster, (Launch){.size = 1}, &err) &&
                   config_parse(&l->config, COUNT_OF(args), args, &err) &&
                   job_open(&l->job, &l->config, &l->cluster, model, HUB_WEIGHTS, 0, &err) &&
                   job_start_engine(&l->job, wanted, NULL, &err) &&
