@@ -7,6 +7,7 @@
 #include "engine/cluster/network.h"
 #include "engine/cluster/placement.h"
 #include "engine/plan/explain.h"
+#include "engine/robot/open.h"
 #include "engine/save/load.h"
 #include "engine/step/tuning.h"
 
@@ -25,6 +26,7 @@ void job_free(Job *job) {
     device_close(job->dev);
     if (job->train) dataset_free(job->train);
     if (job->validation) dataset_free(job->validation);
+    robot_free(job->robot);
     base_model_free(&job->base);
     pool_free(job->pool);
 }
@@ -51,12 +53,21 @@ static bool read_dataset(Job *job, Dataset **out, const char *path, const char *
 }
 
 bool job_read_data(Job *job, const char *train_file, const char *validation_file, Error *err) {
+    if (job_is_robot(job))
+        return refuse(err,
+                      "%s is a GR00T model, which takes no text files: name a LeRobot data set "
+                      "with dataset_path",
+                      job->base.dir);
     if (!read_dataset(job, &job->train, train_file, "train", err) ||
         !read_dataset(job, &job->validation, validation_file, "validation", err))
         return false;
     bool has_chats = job->train && dataset_stats(job->train)->chats > 0;
     bool ok = start_fresh_tokens(&job->base, has_chats ? dataset_markers(job->train) : NULL, err);
     return cluster_agree(job->cluster, ok, err);
+}
+
+bool job_has_held_out(const Job *job) {
+    return job->robot ? robot_count(job->robot, ROBOT_HELD_OUT) > 0 : job->validation != NULL;
 }
 
 void job_describe_layout(Json *object, const char *device, const Layout *layout) {

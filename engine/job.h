@@ -3,6 +3,7 @@
 #pragma once
 
 #include "data/dataset/dataset.h"
+#include "data/robot/robot.h"
 #include "engine/plan/plan.h"
 #include "engine/save/base_model.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     ThreadPool *pool;
     BaseModel base;
     Dataset *train, *validation; /* either may be NULL */
+    Robot *robot;                /* in their place, for GR00T: see robot/open.h */
     Device *dev;
     Collectives *collectives;
     Layout layout;
@@ -25,6 +27,8 @@ void job_free(Job *job);
 
 /* Either path may be NULL. */
 bool job_read_data(Job *job, const char *train_file, const char *validation_file, Error *err);
+
+bool job_has_held_out(const Job *job);
 
 /* Opens the device, plans, tunes and allocates. `wanted` is as for plan_request. `earlier` is a
  * resumed run's layout, or NULL; it is kept where it still fits, so that sums keep their order. */

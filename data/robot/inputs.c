@@ -48,6 +48,8 @@ static bool make_prompts(Robot *robot, const Tokenizer *tokenizer, const Episode
                 robot->processor.formalize_language, inputs->image_sizes, shape->images, err))
             return false;
         shape->max_tokens = (int32_t)max_i64(shape->max_tokens, prompt->tokens);
+        shape->max_text_tokens = (int32_t)max_i64(
+            shape->max_text_tokens, prompt->tokens - pixels / TOKEN_SIDE / TOKEN_SIDE);
         for (int32_t t = 0; t < prompt->tokens; t++)
             shape->largest_token_id = (int32_t)max_i64(shape->largest_token_id, prompt->ids[t]);
     }

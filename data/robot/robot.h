@@ -55,6 +55,7 @@ typedef struct {
     int32_t largest_token_id;
     int32_t images;                     /* in a sample */
     int32_t max_tokens;                 /* of any sample, image tokens included */
+    int32_t max_text_tokens;            /* those that stand for no image */
     int32_t max_pixels;                 /* of any sample, over all its images */
     int32_t state_steps, state_width;   /* T, S */
     int32_t action_steps, action_width; /* H, A */

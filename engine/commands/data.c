@@ -4,6 +4,8 @@
 
 #include "base/log.h"
 #include "engine/commands/commands.h"
+#include "engine/robot/open.h"
+#include "engine/robot/show.h"
 #include "engine/train/run.h"
 
 enum { EXAMPLES_SHOWN = 3 };
@@ -61,15 +63,28 @@ static void print_examples(const Job *job) {
     sampler_free(sampler);
 }
 
+static bool show_text(Job *job, Error *err) {
+    if (!job_read_data(job, job->config->train_file, job->config->validation_file, err))
+        return false;
+    if (job->cluster->rank == 0) print_examples(job);
+    return true;
+}
+
+static bool show_robot(Job *job, Error *err) {
+    return job_read_robot(job, READ_TO_AUDIT, err) &&
+           cluster_agree(job->cluster, job->cluster->rank != 0 || robot_show(job, err), err);
+}
+
 bool command_data(const Config *config, const Cluster *cluster, Error *err) {
-    if (!config->train_file) return refuse(err, "train_file is not set: name a JSONL file");
+    if (!config->train_file && !config->dataset_path)
+        return refuse(err,
+                      "train_file is not set: name a JSONL file, or for GR00T set dataset_path");
     time_t now = output_start_time(config);
     cluster_broadcast(cluster, &now, sizeof now);
     Job job;
     bool ok =
         job_open(&job, config, cluster, config->model_name_or_path, HUB_TOKENIZER, now, err) &&
-        job_read_data(&job, config->train_file, config->validation_file, err);
-    if (ok && cluster->rank == 0) print_examples(&job);
+        (config->dataset_path ? show_robot : show_text)(&job, err);
     job_free(&job);
     return ok;
 }

@@ -1,11 +1,14 @@
 #include "base/log.h"
 #include "engine/commands/commands.h"
+#include "engine/robot/evaluate.h"
+#include "engine/robot/open.h"
 #include "engine/save/output_dir.h"
 #include "engine/train/evaluate.h"
 #include "engine/train/metrics.h"
 
 const char *command_model_to_inspect(const Config *config, const Cluster *cluster) {
-    bool trained = config->train_file && !config_is_flag(config, "model_name_or_path") &&
+    bool trained = (config->train_file || config->dataset_path) &&
+                   !config_is_flag(config, "model_name_or_path") &&
                    output_is_finished(config->output_dir) && output_has_model(config->output_dir);
     if (!cluster_least(cluster, trained)) return config->model_name_or_path;
     log_note("Using the trained model in %s; --model_name_or_path picks another",
@@ -14,33 +17,49 @@ const char *command_model_to_inspect(const Config *config, const Cluster *cluste
 }
 
 /* A finished run's results describe its own model, and no other's may replace them. */
-static bool may_write_results(const Config *config, const char *model) {
-    return config_is_given(config, "output_dir") &&
-           (!output_is_finished(config->output_dir) || path_is_same(model, config->output_dir));
+static bool may_write_output(const Config *config, const char *model) {
+    return !output_is_finished(config->output_dir) || path_is_same(model, config->output_dir);
+}
+
+/* Reads the examples to score, and says what room they could use. */
+static bool read_examples(Job *job, Layout *wanted, Error *err) {
+    if (!job->config->dataset_path) {
+        if (!job_read_data(job, NULL, job->config->validation_file, err)) return false;
+        const DatasetStats *stats = dataset_stats(job->validation);
+        *wanted = (Layout){.tokens = stats->tokens, .positions = stats->longest};
+        return true;
+    }
+    if (!job_read_robot(job, READ_TO_EVALUATE, err) || !job_set_up_robot_model(job, false, err))
+        return false;
+    if (!job_has_held_out(job))
+        log_note("No episode is held out, so all those chosen are evaluated");
+    int64_t samples = ceil_div(robot_evaluation_samples(job->robot), job->cluster->size);
+    *wanted =
+        (Layout){.tokens = samples * job_robot_tokens(job), .positions = job_robot_tokens(job)};
+    return true;
 }
 
 bool command_eval(const Config *config, const Cluster *cluster, Error *err) {
-    if (!config->validation_file)
-        return refuse(err, "validation_file is not set: name a JSONL file");
+    if (!config->validation_file && !config->dataset_path)
+        return refuse(
+            err, "validation_file is not set: name a JSONL file, or for GR00T set dataset_path");
     const char *model = command_model_to_inspect(config, cluster);
     time_t now = output_start_time(config);
     cluster_broadcast(cluster, &now, sizeof now);
     Job job;
+    Layout wanted;
+    Json *results = json_object_new_object();
     bool ok = job_open(&job, config, cluster, model, HUB_WEIGHTS, now, err) &&
-              job_read_data(&job, NULL, config->validation_file, err);
+              read_examples(&job, &wanted, err) && job_start_engine(&job, wanted, NULL, err) &&
+              job_load_weights(&job, false, err) &&
+              evaluate(&job, results, may_write_output(config, model), err);
     if (ok) {
-        const DatasetStats *stats = dataset_stats(job.validation);
-        Layout wanted = {.tokens = stats->tokens, .positions = stats->longest};
-        ok = job_start_engine(&job, wanted, NULL, err) && job_load_weights(&job, false, err);
-    }
-    if (ok) {
-        Json *results = json_object_new_object();
-        evaluate(&job, results);
         results_print(config, results);
-        bool writes = cluster->rank == 0 && may_write_results(config, model);
+        bool writes = cluster->rank == 0 && config_is_given(config, "output_dir") &&
+                      may_write_output(config, model);
         ok = cluster_agree(cluster, !writes || results_write(config, results, true, err), err);
-        json_object_put(results);
     }
+    json_object_put(results);
     job_free(&job);
     return ok;
 }

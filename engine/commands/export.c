@@ -47,7 +47,7 @@ static bool write_merged(Job *job, const char *dir, Error *err) {
 bool command_export(const Config *config, const Cluster *cluster, Error *err) {
     if (cluster->size > 1) return refuse(err, "export runs on one rank: start it without mpirun");
     const char *model = command_model_to_inspect(config, cluster);
-    if (config->train_file && model != config->output_dir &&
+    if ((config->train_file || config->dataset_path) && model != config->output_dir &&
         !config_is_flag(config, "model_name_or_path"))
         return refuse(err,
                       "%s holds no finished run: name an adapter or a checkpoint with "

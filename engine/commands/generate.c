@@ -7,6 +7,7 @@
 #include "engine/commands/commands.h"
 #include "engine/commands/sampling.h"
 #include "engine/job.h"
+#include "engine/robot/open.h"
 
 enum { PROMPT_TOKENS_AT_ONCE = 512 };
 
@@ -143,6 +144,9 @@ static Sampling choose_sampling(const Config *config) {
 }
 
 static bool check_can_read(const Job *job, Error *err) {
+    if (job_is_robot(job))
+        return refuse(err, "%s is a GR00T model, which writes no text: use `finetune eval`",
+                      job->base.dir);
     if (!job->base.tokenizer) return refuse(err, "%s has no tokenizer.json", job->base.dir);
     return job->base.chat || !job->config->system_prompt ||
            refuse(err, "system_prompt needs a template, and the model has none: set chat_template");

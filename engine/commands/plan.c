@@ -7,6 +7,7 @@
 #include "engine/commands/commands.h"
 #include "engine/plan/estimate.h"
 #include "engine/plan/explain.h"
+#include "engine/robot/open.h"
 #include "engine/save/checkpoint.h"
 #include "engine/train/run.h"
 
@@ -14,6 +15,7 @@
 static const off_t most_data_read = MIB;
 
 typedef struct {
+    Config config; /* shares the command's values; a GR00T model changes the defaults */
     Job job;
     PlanRequest request;
     bool fits;
@@ -36,12 +38,27 @@ static off_t size_of(const char *path) {
     return !path ? 0 : stat(path, &status) == 0 ? status.st_size : most_data_read + 1;
 }
 
+/* Data on the hub is not fetched for a plan, and data that cannot be read does not stop one. */
+static bool read_robot_if_here(Plan *plan, Error *err) {
+    Job *job = &plan->job;
+    config_take_robot_defaults(&plan->config);
+    Json *paths = job->config->dataset_path;
+    bool is_here = paths != NULL;
+    for (size_t i = 0; i < json_length(paths); i++)
+        is_here &= path_is_dir(json_object_get_string(json_object_array_get_idx(paths, i)));
+    if (cluster_least(job->cluster, is_here) && !job_read_robot(job, READ_TO_PLAN, err))
+        log_warning("the data cannot be read: %s", err->message);
+    if (!job->robot) vector_push(&plan->unchecked, xstrdup("data"));
+    return job_set_up_robot_model(job, true, err);
+}
+
 /* A hub model's tokenizer may not be here yet, and then text cannot be read. */
 static bool read_what_is_here(Plan *plan, Error *err) {
     Job *job = &plan->job;
     const Config *config = job->config;
     if (!job->base.files.tensors.count && !config->random_weights)
         vector_push(&plan->unchecked, xstrdup("weights"));
+    if (job_is_robot(job)) return read_robot_if_here(plan, err);
     if (config->train_file && (job->base.tokenizer || job->base.files.tensors.count) &&
         size_of(config->train_file) + size_of(config->validation_file) <= most_data_read)
         return job_read_data(job, config->train_file, config->validation_file, err);
@@ -131,7 +148,10 @@ static void print_text(const Plan *plan, MemoryUse use, Estimate estimate, const
     print_time(plan, estimate);
     for (size_t i = 0; i < plan->unchecked.count; i++)
         print_line(i ? "" : "Unchecked", xstrdup(plan->unchecked.items[i]));
-    if (!job->train) print_line("", xstrdup("(so every row is taken to be max_seq_length long)"));
+    if (!job->train && !job->robot)
+        print_line("", xstrdup(job_is_robot(job)
+                                   ? "(so a sample is taken to have two cameras)"
+                                   : "(so every row is taken to be max_seq_length long)"));
 }
 
 static bool print_plan(Plan *plan, Error *err) {
@@ -149,7 +169,8 @@ static bool print_plan(Plan *plan, Error *err) {
 }
 
 bool command_plan(const Config *config, const Cluster *cluster, Error *err) {
-    Plan plan = {0};
+    Plan plan = {.config = *config};
+    config = &plan.config;
     Job *job = &plan.job;
     Machine machine;
     bool ok =

@@ -4,12 +4,14 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/watchdog.h"
+#include "engine/robot/evaluate.h"
 
 enum { MICRO_BATCHES_A_ROUND = 8 }; /* a rank's fp32 sums are moved to doubles after each round */
 
-void evaluate(Job *job, Json *results) {
+static void evaluate_text(Job *job, Json *results) {
     watchdog_phase("evaluating");
     const Cluster *cluster = job->cluster;
     const DatasetStats *stats = dataset_stats(job->validation);
@@ -41,4 +43,15 @@ void evaluate(Job *job, Json *results) {
     json_set_number(results, "eval_perplexity", exp(loss));
     json_set_int(results, "eval_samples", stats->examples);
     json_set_number(results, "eval_runtime", clock_seconds() - started);
+}
+
+bool evaluate(Job *job, Json *results, bool plots, Error *err) {
+    if (!job->robot) {
+        evaluate_text(job, results);
+        return true;
+    }
+    char *dir = plots ? path_join(job->config->output_dir, "plots") : NULL;
+    bool ok = robot_evaluate(job, results, dir, err);
+    free(dir);
+    return ok;
 }

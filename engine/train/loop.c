@@ -1,4 +1,5 @@
-/* The training loop. A step is the next rows_per_step rows of the epoch, or what is left of it. */
+/* The training loop. A step is the next rows_per_step rows; for text, at most what is left of the
+ * epoch. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -12,7 +13,8 @@ enum { SKIPS_IN_A_ROW_TO_GIVE_UP = 5 };
 
 typedef struct {
     Run *run;
-    Sequences sequences; /* the step's, over all ranks */
+    StepExamples examples;
+    double waited_seconds; /* for them, since the last log */
     Share share;
     StepResult result;
     double loss, learning_rate;
@@ -20,29 +22,28 @@ typedef struct {
     Progress at_start, at_last_log;
 } Loop;
 
-/* Returns the step's targets. */
-static int64_t take_rows(Loop *loop) {
+static int64_t next_row(const Run *run) {
+    int64_t epoch_rows = run->feed->epoch_rows; /* less than `row` if a resume changed the data */
+    return run->progress.epoch * epoch_rows + min_i64(run->progress.row, epoch_rows);
+}
+
+static bool take_rows(Loop *loop, Error *err) {
     Run *run = loop->run;
+    Feed *feed = run->feed;
     Progress *at = &run->progress;
     uint64_t step_key =
         random_at(random_at((uint64_t)run->job.config->seed, RANDOM_DROPOUT), (uint64_t)at->step);
-    if (at->row >= sampler_rows(run->sampler)) {
-        at->epoch++;
-        at->row = 0;
-    }
-    int64_t end = min_i64(at->row + run->rows_per_step, sampler_rows(run->sampler)), targets = 0;
-    for (loop->sequences.count = 0; at->row < end; at->row++, at->rows++) {
-        Row row = sampler_row(run->sampler, at->epoch, at->row);
-        at->tokens += row.tokens;
-        targets += row.targets;
-        for (int32_t i = 0; i < row.count; i++) {
-            Example example = dataset_example(run->job.train, row.examples[i]);
-            vector_push(&loop->sequences,
-                        (Sequence){example.ids, example.labels, example.length,
-                                   .dropout_key = random_at(step_key, (uint64_t)row.examples[i])});
-        }
-    }
-    return targets;
+    int64_t first = next_row(run), rows = run->rows_per_step;
+    if (!feed->spans_epochs) rows = min_i64(rows, feed->epoch_rows - first % feed->epoch_rows);
+    StepExamples *examples = &loop->examples;
+    examples->sequences.count = 0;
+    examples->tokens = examples->targets = 0;
+    if (!feed->take(feed, examples, first, rows, step_key, err)) return false;
+    at->epoch = (first + rows - 1) / feed->epoch_rows;
+    at->row = first + rows - at->epoch * feed->epoch_rows;
+    at->rows += rows;
+    at->tokens += examples->tokens;
+    return true;
 }
 
 static void count_loss(LossMean *mean, double loss) {
@@ -50,7 +51,7 @@ static void count_loss(LossMean *mean, double loss) {
     mean->steps++;
 }
 
-static void step(Loop *loop) {
+static bool step(Loop *loop, Error *err) {
     Run *run = loop->run;
     const Job *job = &run->job;
     const Config *config = job->config;
@@ -61,8 +62,10 @@ static void step(Loop *loop) {
     AdamSettings adam = {loop->learning_rate,  config->adam_beta1,   config->adam_beta2,
                          config->adam_epsilon, config->weight_decay, config->max_grad_norm};
 
-    int64_t targets = take_rows(loop);
-    split_step(&loop->share, &loop->sequences, job->cluster->rank, job->cluster->size,
+    if (!take_rows(loop, err)) return false;
+    loop->waited_seconds += clock_seconds() - started;
+    int64_t targets = loop->examples.targets;
+    split_step(&loop->share, &loop->examples.sequences, job->cluster->rank, job->cluster->size,
                job->layout.tokens);
     loop->result = engine_step(job->engine, &loop->share, targets, &adam);
     if (at->step + 1 == run->schedule.total_steps)
@@ -72,9 +75,10 @@ static void step(Loop *loop) {
     at->step++;
     at->updates += !loop->result.skipped;
     at->seconds += clock_seconds() - started;
-    if (!isfinite(loop->loss)) return;
+    if (!isfinite(loop->loss)) return true;
     count_loss(&at->whole_run, loop->loss);
     count_loss(&at->since_log, loop->loss);
+    return true;
 }
 
 static bool check_gradient(Loop *loop, Error *err) {
@@ -112,7 +116,7 @@ static void show_status(const Loop *loop) {
 
 double run_epochs_done(const Run *run) {
     const Progress *at = &run->progress;
-    return (double)at->epoch + (double)at->row / (double)sampler_rows(run->sampler);
+    return (double)at->epoch + (double)at->row / (double)run->feed->epoch_rows;
 }
 
 static Json *start_line(const Run *run) {
@@ -131,6 +135,7 @@ static void log_step(Loop *loop) {
     json_set_number(line, "grad_norm", loop->result.grad_norm);
     json_set_number(line, "learning_rate", loop->learning_rate);
     json_set_number(line, "tokens_per_second", speed);
+    if (run->feed->start) json_set_number(line, "data_wait_seconds", loop->waited_seconds);
     if (loop->result.skipped) json_set_bool(line, "skipped", true);
     char *text = xformat("step %" PRId64 "/%" PRId64
                          "  loss %.4f  grad_norm %.3g  lr %.3g  %.0f tokens/s  %s left",
@@ -140,26 +145,41 @@ static void log_step(Loop *loop) {
     free(text);
     at->since_log = (LossMean){0};
     loop->at_last_log = *at;
+    loop->waited_seconds = 0;
 }
 
-void run_evaluate(Run *run, Json *results) {
+static char *describe_evaluation(const Run *run, const Json *line) {
+    static const char *const keys[] = {"eval_loss", "eval_accuracy", "eval_error",
+                                       "eval_hold_still_error"};
+    Buffer text = {0};
+    buffer_printf(&text, "step %" PRId64 "/%" PRId64, run->progress.step,
+                  run->schedule.total_steps);
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (json_object_object_get_ex(line, keys[i], NULL))
+            buffer_printf(&text, "  %s %.4f", keys[i], json_get_number(line, keys[i], NAN));
+    return buffer_release(&text);
+}
+
+bool run_evaluate(Run *run, Json *results, Error *err) {
     Json *line = start_line(run);
-    evaluate(&run->job, line);
-    char *text = xformat("step %" PRId64 "/%" PRId64 "  eval_loss %.4f  eval_accuracy %.4f",
-                         run->progress.step, run->schedule.total_steps,
-                         json_get_number(line, "eval_loss", NAN),
-                         json_get_number(line, "eval_accuracy", NAN));
-    metrics_add(&run->metrics, line, text);
-    free(text);
+    if (!evaluate(&run->job, line, results != NULL, err)) {
+        json_object_put(line);
+        return false;
+    }
     json_object_object_foreach(line, key, value) {
         if (results) json_set(results, key, json_object_get(value));
     }
+    json_object_object_del(line, "eval_joints");
+    char *text = describe_evaluation(run, line);
+    metrics_add(&run->metrics, line, text);
+    free(text);
+    return true;
 }
 
 static bool is_due(const Run *run, When when, double interval) {
     const Progress *at = &run->progress;
     int64_t steps = schedule_steps(interval, run->schedule.total_steps);
-    if (when == WHEN_EPOCH) return at->row == sampler_rows(run->sampler);
+    if (when == WHEN_EPOCH) return at->row % run->feed->epoch_rows < run->rows_per_step;
     return when == WHEN_STEPS && steps > 0 && at->step % steps == 0;
 }
 
@@ -172,9 +192,11 @@ static bool after_step(Loop *loop, Error *err) {
         log_step(loop);
     if (!check_gradient(loop, err)) return false;
     /* After the last step, the model is evaluated as it is saved. */
-    if (!last && is_due(run, config->eval_strategy,
-                        config->eval_steps > 0 ? config->eval_steps : config->logging_steps))
-        run_evaluate(run, NULL);
+    if (!last &&
+        is_due(run, config->eval_strategy,
+               config->eval_steps > 0 ? config->eval_steps : config->logging_steps) &&
+        !run_evaluate(run, NULL, err))
+        return false;
     if ((is_due(run, config->save_strategy, config->save_steps) ||
          (last && config->save_strategy != WHEN_NEVER)) &&
         !run_save_checkpoint(run, err))
@@ -185,14 +207,15 @@ static bool after_step(Loop *loop, Error *err) {
 
 bool run_train(Run *run, Error *err) {
     Loop loop = {run, .at_start = run->progress, .at_last_log = run->progress};
-    if (run->job.config->eval_on_start && run->progress.step == 0) run_evaluate(run, NULL);
-    bool ok = true;
-    while (ok && run->progress.step < run->schedule.total_steps) {
-        step(&loop);
-        ok = after_step(&loop, err);
-    }
+    int64_t steps_left = max_i64(run->schedule.total_steps - run->progress.step, 0);
+    if (run->feed->start)
+        run->feed->start(run->feed, next_row(run), run->rows_per_step, steps_left);
+    bool ok =
+        !run->job.config->eval_on_start || run->progress.step > 0 || run_evaluate(run, NULL, err);
+    while (ok && run->progress.step < run->schedule.total_steps)
+        ok = step(&loop, err) && after_step(&loop, err);
     log_status_clear();
     share_free(&loop.share);
-    free(loop.sequences.items);
+    free(loop.examples.sequences.items);
     return ok;
 }

@@ -1,6 +1,7 @@
 #include "engine/train/metrics.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/files.h"
@@ -44,13 +45,27 @@ void metrics_close(Metrics *metrics) {
     json_object_put(metrics->lines);
 }
 
+static void print_joints(Json *joints) {
+    log_result("%-32s %12s %12s", "Mean absolute error", "model", "hold still");
+    json_object_object_foreach(joints, name, errors) {
+        Buffer safe = {0};
+        buffer_append_printable(&safe, name, strlen(name));
+        log_result("  %-30s %12.4g %12.4g", buffer_text(&safe),
+                   json_get_number(errors, "error", NAN),
+                   json_get_number(errors, "hold_still_error", NAN));
+        buffer_free(&safe);
+    }
+}
+
 void results_print(const Config *config, Json *results) {
     if (config->json) {
         log_result("%s", json_compact(results));
         return;
     }
     json_object_object_foreach(results, key, value) {
-        if (json_object_is_type(value, json_type_double))
+        if (strcmp(key, "eval_joints") == 0)
+            print_joints(value);
+        else if (json_object_is_type(value, json_type_double))
             log_result("%-24s = %.6g", key, json_object_get_double(value));
         else
             log_result("%-24s = %s", key, json_compact(value));

@@ -11,12 +11,18 @@ typedef bool Write(Run *run, const Export *export, void *context, Error *err);
 static bool write_on_rank_0(Run *run, Write *write, void *context, Error *err) {
     Job *job = &run->job;
     StoreSource source = {engine_store(job->engine), job->cluster};
+    ExportFile files[ROBOT_FILES];
+    for (int i = 0; job->robot && i < ROBOT_FILES; i++)
+        files[i] = (ExportFile){robot_file(job->robot, i).name, robot_file(job->robot, i).text};
     Export export = {.base = &job->base,
                      .read = export_read_store,
                      .source = &source,
                      .dtype = run->save_dtype,
-                     .adapter_only = job->base.adaptation.lora,
-                     .learned_chats = dataset_stats(job->train)->chats > 0,
+                     .adapter_only = run_saves_adapter(job),
+                     .files = files,
+                     .file_count = job->robot ? ROBOT_FILES : 0,
+                     .pool = job->pool,
+                     .learned_chats = job->train && dataset_stats(job->train)->chats > 0,
                      .shard_bytes = EXPORT_SHARD_BYTES};
     bool ok = job->cluster->rank != 0 || write(run, &export, context, err);
     (job->cluster->rank == 0 ? store_dismiss : store_serve)(source.store, job->cluster);
@@ -74,7 +80,8 @@ static Json *training_results(const Run *run) {
     json_set_int(results, "step", at->step);
     json_set_number(results, "epoch", run_epochs_done(run));
     json_set_number(results, "train_loss", loss_mean(at->whole_run));
-    json_set_int(results, "train_samples", dataset_stats(run->job.train)->examples);
+    json_set_int(results, "train_samples",
+                 run->job.train ? dataset_stats(run->job.train)->examples : run->feed->epoch_rows);
     json_set_int(results, "train_skipped_steps", at->step - at->updates);
     json_set_number(results, "train_runtime", at->seconds);
     json_set_number(results, "train_samples_per_second", (double)at->rows / at->seconds);
@@ -94,16 +101,16 @@ bool run_finish(Run *run, Error *err) {
     json_set_bool(record, "finished", true);
 
     bool ok = !config->save_final_model || write_on_rank_0(run, write_final_model, &save, err);
-    if (ok && job->validation) {
+    if (ok && job_has_held_out(job)) {
         if (config->save_final_model) store_round(engine_store(job->engine), run->save_dtype);
-        run_evaluate(run, results);
+        ok = run_evaluate(run, results, err);
     }
     if (ok) results_print(config, results);
     bool committed =
         save_commit(&save, ok && writes && results_write(config, results, false, err), record, err);
     ok = ok && cluster_agree(job->cluster, committed || !writes, err);
     if (ok && config->save_final_model)
-        log_note("The %s is in %s", job->base.adaptation.lora ? "adapter" : "model",
+        log_note("The %s is in %s", run_saves_adapter(job) ? "adapter" : "model",
                  config->output_dir);
     json_object_put(record);
     json_object_put(results);

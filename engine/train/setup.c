@@ -5,13 +5,19 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/watchdog.h"
+#include "engine/robot/open.h"
 #include "engine/save/checkpoint.h"
 #include "engine/train/run.h"
 
+static bool asks_to_evaluate(const Config *config) {
+    return config->do_eval || config->eval_on_start || config->eval_strategy != WHEN_NEVER;
+}
+
 static bool check_config(const Config *config, Error *err) {
-    if (!config->train_file) return refuse(err, "train_file is not set: name a JSONL file");
-    if (!config->validation_file &&
-        (config->do_eval || config->eval_on_start || config->eval_strategy != WHEN_NEVER))
+    if (!config->train_file && !config->dataset_path)
+        return refuse(err,
+                      "train_file is not set: name a JSONL file, or for GR00T set dataset_path");
+    if (!config->dataset_path && !config->validation_file && asks_to_evaluate(config))
         return refuse(err, "evaluation is asked for, but validation_file is not set");
     if (config->max_steps <= 0 && config->num_train_epochs == 0)
         return refuse(err, "num_train_epochs is 0 and max_steps is not set: nothing would train");
@@ -32,6 +38,17 @@ bool run_check_adaptation(const Job *job, Error *err) {
            refuse(err, "4-bit weights cannot be trained: add use_peft, or drop load_in_4bit");
 }
 
+static bool read_data(Job *job, Error *err) {
+    const Config *config = job->config;
+    if (!config->dataset_path)
+        return job_read_data(job, config->train_file, config->validation_file, err);
+    if (!job_read_robot(job, READ_TO_TRAIN, err)) return false;
+    if (asks_to_evaluate(config) && !job_has_held_out(job))
+        return refuse(err, "evaluation is asked for, but no sample is held out: set "
+                           "held_out_episodes or held_out_fraction");
+    return job_set_up_robot_model(job, true, err);
+}
+
 Sampler *run_create_sampler(const Job *job) {
     const Config *config = job->config;
     return sampler_create(job->train,
@@ -39,9 +56,14 @@ Sampler *run_create_sampler(const Job *job) {
                                          config->packing ? (int32_t)config->max_seq_length : 0});
 }
 
+/* NVIDIA's server loads no adapters, so GR00T is saved merged. */
+bool run_saves_adapter(const Job *job) {
+    return job->base.adaptation.lora && !job_is_robot(job);
+}
+
 /* PEFT saves adapters in fp32. */
 DType run_save_dtype(const Job *job) {
-    return export_dtype(job->config, job->base.adaptation.lora ? DTYPE_F32 : job->base.dtype);
+    return export_dtype(job->config, run_saves_adapter(job) ? DTYPE_F32 : job->base.dtype);
 }
 
 static void set_fingerprint(Json *object, const char *key, const Dataset *data) {
@@ -55,12 +77,17 @@ static Json *describe_run(const Run *run, time_t started) {
         config->per_device_train_batch_size * config->gradient_accumulation_steps;
     Json *settings = config_result_settings(config), *outputs = json_object_new_object();
     json_set_string(settings, "model", hash_hex(job->base.fingerprint).text);
-    set_fingerprint(settings, "train_data", job->train);
+    if (job->robot)
+        json_set_string(settings, "train_data", hash_hex(robot_fingerprint(job->robot)).text);
+    else
+        set_fingerprint(settings, "train_data", job->train);
     json_set_int(settings, "rows_per_step",
                  config->global_batch_size
                      ? config->global_batch_size * config->gradient_accumulation_steps
                      : rows_per_rank * job->cluster->size);
     set_fingerprint(outputs, "validation_data", job->validation);
+    if (job->robot)
+        json_set_int(outputs, "held_out_samples", robot_count(job->robot, ROBOT_HELD_OUT));
     json_set_string(outputs, "dtype",
                     config->save_final_model ? dtype_name(run->save_dtype) : NULL);
 
@@ -92,9 +119,9 @@ static bool choose_start(Run *run, Error *err) {
 
 static void plan_steps(Run *run) {
     const Config *config = run->job.config;
-    run->sampler = run_create_sampler(&run->job);
+    run->feed = (run->job.robot ? robot_feed_create : text_feed_create)(&run->job);
     run->rows_per_step = json_get_int(json_get(run->identity, "settings"), "rows_per_step", 1);
-    int64_t per_epoch = ceil_div(sampler_rows(run->sampler), run->rows_per_step);
+    int64_t per_epoch = ceil_div(run->feed->epoch_rows, run->rows_per_step);
     int64_t total = config->max_steps > 0
                         ? config->max_steps
                         : (int64_t)ceil(config->num_train_epochs * (double)per_epoch);
@@ -109,6 +136,10 @@ Layout run_wanted_layout(const Job *job, int ranks) {
     const DatasetStats *stats = job->train ? dataset_stats(job->train) : &full;
     int64_t rows = config->global_batch_size ? ceil_div(config->global_batch_size, ranks)
                                              : config->per_device_train_batch_size;
+    if (job_is_robot(job))
+        return (Layout){.trains = true,
+                        .tokens = rows * job_robot_tokens(job),
+                        .positions = job_robot_tokens(job)};
     int64_t row_tokens = config->packing ? config->max_seq_length : stats->longest;
     int64_t longest_held_out = job->validation ? dataset_stats(job->validation)->longest : 0;
     return (Layout){.trains = true,
@@ -146,8 +177,7 @@ bool run_open(Run *run, const Config *config, const Cluster *cluster, Error *err
     time_t started = cluster->rank == 0 ? output_start_time(config) : 0;
     cluster_broadcast(cluster, &started, sizeof started);
     if (!job_open(job, config, cluster, config->model_name_or_path, HUB_WEIGHTS, started, err) ||
-        !run_check_adaptation(job, err) ||
-        !job_read_data(job, config->train_file, config->validation_file, err))
+        !run_check_adaptation(job, err) || !read_data(job, err))
         return false;
 
     run->save_dtype = run_save_dtype(job);
@@ -162,7 +192,7 @@ bool run_open(Run *run, const Config *config, const Cluster *cluster, Error *err
 
 void run_free(Run *run) {
     metrics_close(&run->metrics);
-    if (run->sampler) sampler_free(run->sampler);
+    if (run->feed) run->feed->free(run->feed);
     start_free(&run->start);
     json_object_put(run->identity);
     job_free(&run->job);

@@ -1,0 +1,155 @@
+/* GR00T from the command line. */
+#include <math.h>
+
+#include "base/json.h"
+#include "tests/engine/program.h"
+
+#define TINY "tests/fixtures/gr00t/tiny"
+#define DATA "--dataset-path " TINY "/dataset --modality-config-path " TINY "/modality_config.json "
+#define RUN "--base-model-path " TINY "/model " DATA
+#define SHORT_RUN                                                                                  \
+    RUN "--max_steps 4 --global_batch_size 5 --held_out_episodes 2 --learning_rate 1e-3 "          \
+        "--logging_steps 1 "
+
+static Error err;
+
+static void need_video(void) {
+#if !defined(HAVE_VIDEO) || !defined(HAVE_IMAGES)
+    skip_because("this build reads no video or no images");
+#endif
+    only_on_cpu();
+}
+
+static double result(const char *dir, const char *key) {
+    Json *results = json_read_object_in(dir, "all_results.json", &err);
+    assert_ok(results, &err);
+    double value = json_get_number(results, key, NAN);
+    json_object_put(results);
+    assert_true(isfinite(value));
+    return value;
+}
+
+static void assert_near(double value, double expected, double share) {
+    if (!(fabs(value - expected) <= share * fabs(expected)))
+        fail_test("%.9g is not %.9g", value, expected);
+}
+
+static void assert_same_json(const char *dir, const char *name) {
+    Json *saved = json_read_object_in(dir, name, &err),
+         *expected = json_read_object_in(TINY "/expected_output", name, &err);
+    assert_ok(saved && expected, &err);
+    if (!json_object_equal(saved, expected)) fail_test("%s/%s is not NVIDIA's", dir, name);
+    json_object_put(saved);
+    json_object_put(expected);
+}
+
+static void nvidias_command_line_writes_what_its_server_loads(void **state) {
+    (void)state;
+    need_video();
+    const char *out = scratch_dir();
+    Outcome run = finetune(
+        1,
+        RUN
+        "--embodiment-tag NEW_EMBODIMENT --num-gpus 1 --output-dir %s --save-total-limit 5 "
+        "--save-steps 1 --max-steps 2 --no-use-wandb --global-batch-size 32 --color-jitter-params "
+        "brightness 0.3 contrast 0.4 saturation 0.5 hue 0.08 --dataloader-num-workers 4 "
+        "--logging_steps 1",
+        out);
+    assert_contains(run.err, "images are letterboxed");
+    assert_contains(run.out, "lr 0.0001");
+    assert_near(result(out, "epoch"), 64.0 / 27, 1e-12);
+    const char *folders[] = {out, format("%s/checkpoint-1", out), format("%s/checkpoint-2", out)};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        assert_same_json(folders[i], "config.json");
+        assert_same_json(folders[i], "processor_config.json");
+        assert_same_json(folders[i], "embodiment_id.json");
+        assert_contains(read_text(format("%s/statistics.json", folders[i])), "-29.626388549804688");
+        assert_true(dir_has_file(folders[i], "model.safetensors.index.json"));
+    }
+}
+
+static void a_resumed_run_ends_with_the_same_bytes(void **state) {
+    (void)state;
+    need_video();
+    const char *whole = scratch_dir(), *resumed = scratch_dir();
+    finetune(1, SHORT_RUN "--output_dir %s --save_steps 3", whole);
+    finetune(1,
+             SHORT_RUN
+             "--output_dir %s --resume_from_checkpoint %s/checkpoint-3 --dataloader_num_workers 3",
+             resumed, whole);
+    succeeded(shell("cd %s && for f in model-*; do cmp $f %s/$f || exit 1; done", whole, resumed));
+    assert_contains(finetune(1, SHORT_RUN "--output_dir %s", whole).err, "finished");
+    assert_exit(try_finetune(1, SHORT_RUN "--output_dir %s --no-letterbox", whole), 2,
+                "letterbox was true");
+}
+
+static void eval_repeats_the_runs_last_evaluation(void **state) {
+    (void)state;
+    need_video();
+    const char *out = scratch_dir(), *again = scratch_dir();
+    finetune(1, SHORT_RUN "--output_dir %s", out);
+    Outcome eval = succeeded(shell("%s eval --model_name_or_path %s --dataset_path " TINY
+                                   "/dataset --episodes 2 --output_dir %s "
+                                   "--device cpu --no-bf16",
+                                   program_path(), out, again));
+    assert_contains(eval.out, "single_arm.motor_4");
+    assert_contains(eval.err, "statistics are the model's own");
+    assert_near(result(again, "eval_error"), result(out, "eval_error"), 1e-5);
+    assert_near(result(again, "eval_hold_still_error"), 17.595816,
+                1e-6); /* from pyarrow and NumPy */
+    assert_contains(read_text(format("%s/plots/episode-2.svg", again)), "stack blocks");
+}
+
+static void ranks_change_nothing(void **state) {
+    (void)state;
+    need_video();
+    need_ranks(2);
+    const char *one = scratch_dir(), *two = scratch_dir();
+    finetune(1, SHORT_RUN "--output_dir %s --save_dtype float32", one);
+    finetune(2, SHORT_RUN "--output_dir %s --save_dtype float32", two);
+    assert_near(result(two, "train_loss"), result(one, "train_loss"), 1e-4);
+    assert_near(result(two, "eval_error"), result(one, "eval_error"), 1e-4);
+}
+
+static void data_plan_and_refusals(void **state) {
+    (void)state;
+    need_video();
+    const char *out = scratch_dir(), *program = program_path();
+    Outcome data =
+        succeeded(shell("%s data " RUN "--output_dir %s --json --no-shuffle", program, out));
+    assert_contains(data.out, "\"episode\":2,\"frame\":11,");
+    assert_contains(data.out, "\"text\":\"cube into yellow bowl\"");
+    assert_true(dir_has_file(out, "contact_sheet.png"));
+    assert_contains(succeeded(shell("%s plan " RUN "--gpu l4 --json", program)).out,
+                    "\"unchecked\":[]");
+    assert_contains(
+        succeeded(shell("%s plan --base_model_path " TINY "/model --gpu l4", program)).out,
+        "10000 steps");
+
+    assert_exit(try_finetune(1,
+                             "--base_model_path " TINY "/model --dataset_path " TINY
+                             "/dataset --output_dir %s",
+                             out),
+                2, "A proposal");
+    finetune(1,
+             RUN "--modality_config_path %s/modality_config.json --output_dir %s --max_steps 1 "
+                 "--global_batch_size 1",
+             out, out);
+    assert_exit(try_finetune(1, RUN "--eval_strategy steps --output_dir %s", scratch_dir()), 2,
+                "held_out_episodes");
+    assert_exit(try_finetune(1, RUN "--dataset_weights 1 2"), 2, "has 2 numbers");
+    assert_exit(try_finetune(1, RUN "--color_jitter_params sharpness 1"), 2, "has sharpness");
+    assert_exit(try_finetune(1, "--base_model_path " TINY "/model --train_file " TRAIN_ROWS), 2,
+                "dataset_path");
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(nvidias_command_line_writes_what_its_server_loads),
+        cmocka_unit_test(a_resumed_run_ends_with_the_same_bytes),
+        cmocka_unit_test(eval_repeats_the_runs_last_evaluation),
+        cmocka_unit_test(ranks_change_nothing),
+        cmocka_unit_test(data_plan_and_refusals),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}
