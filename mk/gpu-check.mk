@@ -16,11 +16,12 @@ gpu-check: gpu-check-folder
 gpu-check-rehearsal: gpu-check-folder
 	@tests/gpu-check/rehearse $(BUILD)/gpu-check $(BUILD)/gpu-check-rehearsal.txt
 
-# Host code is compiled again, without MPI. GPU code takes long and is the same, so it is reused.
+# Host code is compiled again, without MPI or FFmpeg, whose libraries alone would fill the folder.
+# GPU code takes long and is the same, so it is reused.
 gpu-check-folder: $(filter %.cu.o,$(OBJECTS))
 	$(if $(HAVE_CUDA),,$(error gpu-check needs the CUDA toolkit: run make deps, or set CUDA_HOME))
 	@$(MAKE) --no-print-directory pack-gpu-check BUILD=$(BUILD)/portable MAIN_BUILD=$(BUILD) \
-	    MPI=no SANITIZE= CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition'
+	    MPI=no VIDEO=no SANITIZE= CFLAGS='$(CFLAGS) -fPIC -fno-semantic-interposition'
 
 ifdef MAIN_BUILD
 

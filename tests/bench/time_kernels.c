@@ -123,6 +123,18 @@ static void time_rmsnorm(Timer *timer, const Sizes *s) {
     TIME(timer, "rmsnorm_backward", passes(4, x), rmsnorm_backward(timer->dev, &grad));
 }
 
+static void time_layernorm(Timer *timer, const Sizes *s) {
+    Tensor x = activations(timer, s, s->width), branch = activations(timer, s, s->width);
+    Tensor out = activations(timer, s, s->width), sum = activations(timer, s, s->width);
+    Tensor weight = timer_random(timer, s->dtype, 1, s->width);
+    Tensor stats = timer_zeros(timer, DTYPE_F32, s->tokens, NORM_STATS);
+    LayerNorm op = {out, stats, sum, x, branch, weight, weight, .eps = 1e-5F};
+    LayerNormGrad grad = {out, timer_zeros(timer, DTYPE_F32, 1, s->width),
+                          timer_zeros(timer, DTYPE_F32, 1, s->width), x, branch};
+    TIME(timer, "layernorm", passes(4, x), layernorm(timer->dev, &op));
+    TIME(timer, "layernorm_backward", passes(4, x), layernorm_backward(timer->dev, &op, &grad));
+}
+
 static void time_rope(Timer *timer, const Sizes *s) {
     Tensor x = activations(timer, s, (int64_t)(s->heads + s->kv_heads) * s->head_dim), none = {0};
     Rope op = {s->heads, s->kv_heads, s->head_dim, counting(timer, s->tokens, 1, s->length),
@@ -144,6 +156,28 @@ static void time_swiglu(Timer *timer, const Sizes *s) {
     TIME(timer, "swiglu", passes(3, out), swiglu(timer->dev, out, gate_up));
     TIME(timer, "swiglu_backward", passes(5, out),
          swiglu_backward(timer->dev, dgate_up, out, gate_up));
+}
+
+static void time_elementwise(Timer *timer, const Sizes *s) {
+    Tensor x = activations(timer, s, s->mlp_width), out = activations(timer, s, s->mlp_width);
+    Tensor dout = activations(timer, s, s->mlp_width);
+    Tensor wide = timer_zeros(timer, DTYPE_F32, x.rows, x.cols);
+    Activation gelu = {.kind = ACTIVATION_GELU};
+    Dropout tenth = {0.1F, .keys = timer_zeros(timer, DTYPE_U64, 1, s->tokens)};
+    TIME(timer, "gelu", passes(2, x), activate(timer->dev, &gelu, out, x));
+    TIME(timer, "gelu_backward", passes(3, x), activate_backward(timer->dev, &gelu, out, dout, x));
+    TIME(timer, "dropout", passes(2, x), dropout(timer->dev, &tenth, out, x, OVERWRITE));
+    Work both = {.bytes = (double)(tensor_bytes(x) + tensor_bytes(wide))};
+    TIME(timer, "convert", both, convert(timer->dev, wide, x, 1, OVERWRITE));
+}
+
+/* Any bytes are codes, and these scales are finite. */
+static void time_nf4(Timer *timer, const Sizes *s) {
+    Nf4 w = {NULL, 2 * s->mlp_width, s->width, .double_quant = true};
+    w.data = timer_random(timer, DTYPE_F32, 1, (int64_t)(nf4_bytes(w) / sizeof(float))).data;
+    Tensor out = timer_zeros(timer, s->dtype, w.rows, w.cols);
+    Work work = {.bytes = (double)(nf4_bytes(w) + tensor_bytes(out))};
+    TIME(timer, "nf4_dequantize", work, nf4_dequantize(timer->dev, out, w, 0));
 }
 
 static void time_loss(Timer *timer, const Sizes *s) {
@@ -181,6 +215,14 @@ static void time_optimizer(Timer *timer, const Sizes *s) {
          sum_squares(timer->dev, &state->grad_squares, tensors.grad));
     adamw_prepare(timer->dev, state, &settings);
     TIME(timer, "adamw", passes(8, tensors.grad), adamw(timer->dev, &tensors, state, &settings));
+
+    tensors.grad = timer_random(timer, DTYPE_F32, 1, count);
+    tensors.m = timer_zeros(timer, DTYPE_U8, 1, count);
+    tensors.v = timer_zeros(timer, DTYPE_U8, 1, count);
+    tensors.m_scales = timer_zeros(timer, DTYPE_F32, 1, moment_blocks(count));
+    tensors.v_scales = timer_zeros(timer, DTYPE_F32, 1, moment_blocks(count));
+    TIME(timer, "adamw_8bit", passes(5, tensors.grad),
+         adamw(timer->dev, &tensors, state, &settings));
 }
 
 static bool parse_device(const char *text, DeviceOptions *options, Error *err) {
@@ -223,8 +265,8 @@ static bool parse_sizes(int argc, char **argv, Sizes *s, Error *err) {
 
 int main(int argc, char **argv) {
     static void (*const subjects[])(Timer *, const Sizes *) = {
-        time_products, time_attention, time_rmsnorm,   time_rope,
-        time_swiglu,   time_loss,      time_embedding, time_optimizer};
+        time_products,    time_attention, time_rmsnorm, time_layernorm, time_rope,     time_swiglu,
+        time_elementwise, time_nf4,       time_loss,    time_embedding, time_optimizer};
     Error err = {EXIT_BAD_INPUT, "wrong number of arguments"};
     DeviceOptions options;
     Sizes sizes;

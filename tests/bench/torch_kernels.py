@@ -87,6 +87,16 @@ def rmsnorm(job: Job) -> Calls:
     yield from both_ways("rmsnorm", forward, *inputs)
 
 
+def layernorm(job: Job) -> Calls:
+    def forward(x: Tensor, branch: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        total = x + branch
+        return F.layer_norm(total, [width], weight, bias), total
+
+    width = job.sizes.width
+    inputs = job.activations(width), job.activations(width), job.random(width), job.random(width)
+    yield from both_ways("layernorm", forward, *inputs)
+
+
 def rope(job: Job) -> Calls:
     s = job.sizes
     cos, sin = rotary_tables(job.length, s.head_dim, job.dtype)
@@ -97,6 +107,13 @@ def rope(job: Job) -> Calls:
 def swiglu(job: Job) -> Calls:
     gate, up = job.activations(job.sizes.mlp_width), job.activations(job.sizes.mlp_width)
     yield from both_ways("swiglu", lambda gate, up: (F.silu(gate) * up,), gate, up)
+
+
+def elementwise(job: Job) -> Calls:
+    x = job.activations(job.sizes.mlp_width)
+    yield from both_ways("gelu", lambda x: (F.gelu(x),), x)
+    yield "dropout", lambda: F.dropout(x, 0.1)
+    yield "convert", lambda: x.to(torch.float32, copy=True)
 
 
 def loss(job: Job) -> Calls:
@@ -142,7 +159,8 @@ def main() -> None:
 
     print(f"{use_device(args.device)}, {args.dtype}, {args.rows} x {args.length} tokens")
     job = Job(read_sizes(args.config), args.rows, args.length, getattr(torch, args.dtype))
-    for subject in (products, attention, rmsnorm, rope, swiglu, loss, embedding, optimizer):
+    row_kernels = rmsnorm, layernorm, rope, swiglu, elementwise, loss, embedding
+    for subject in (products, attention, *row_kernels, optimizer):
         for name, call in subject(job):
             print(f"{name:24} {1e3 * seconds_per_call(call, args.device):10.4f} ms", flush=True)
 

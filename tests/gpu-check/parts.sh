@@ -51,7 +51,7 @@ sanitizer_parts() {
     for program in bin/test_*; do
         sanitizer_part memcheck "$program" 5
     done
-    for program in bin/test_{matmul,attention,norm,activations,rows,adamw}; do
+    for program in bin/test_{matmul,attention,norm,layernorm,activations,elementwise,rows,adamw}; do
         sanitizer_part racecheck "$program" 5
     done
 }
