@@ -34,12 +34,20 @@ kernel_parts() {
     torch_part kernels_pytorch 30 torch_kernels.py model/config.json "$1" "$2"
 }
 
+# train_part NAME SECONDS ROWS LENGTH STEPS [FLAG...]
+train_part() {
+    our_part "$1" "$2" bin/finetune train --device cuda --model_name_or_path model \
+        --random_weights --train_file rows.jsonl --max_steps "$5" \
+        --per_device_train_batch_size "$3" --max_seq_length "$4" --logging_steps 1 \
+        --save_strategy no --no-save_final_model --output_dir "trained/$1" "${@:6}"
+}
+
 # step_parts ROWS LENGTH STEPS
 step_parts() {
-    our_part steps_finetune 60 bin/finetune train --device cuda --model_name_or_path model \
-        --random_weights --train_file rows.jsonl --max_steps "$3" \
-        --per_device_train_batch_size "$1" --max_seq_length "$2" --logging_steps 1 \
-        --save_strategy no --no-save_final_model --output_dir trained
+    train_part steps_finetune 40 "$@"
+    train_part steps_stage3_offload 50 "$@" --zero_stage 3 --offload
+    train_part steps_qlora 30 "$@" --use_peft --load_in_4bit --use_bnb_nested_quant \
+        --lora_target_modules all-linear
     torch_part steps_pytorch_mixed 25 torch_steps.py model/config.json rows.jsonl "$1" mixed
     torch_part steps_pytorch_bf16 20 torch_steps.py model/config.json rows.jsonl "$1" bf16
     torch_part steps_pytorch_compiled 50 torch_steps.py model/config.json rows.jsonl "$1" compiled
