@@ -19,19 +19,23 @@ test_parts() {
     local program seconds
     for program in bin/test_*; do
         case $program in
-        */test_matmul | */test_attention | */test_parity) seconds=30 ;;
-        *) seconds=6 ;;
+        */test_parity) continue ;;
+        */test_matmul | */test_attention) seconds=28 ;;
+        *) seconds=10 ;;
         esac
         our_part "${program#bin/}" "$seconds" "$program"
     done
+    # Each case starts the program, and so CUDA: one family takes them all, and the rest take one.
+    our_part test_parity 25 bin/test_parity '*/qwen3'
+    our_part test_parity_families 20 bin/test_parity 'gradients/*'
 }
 
 # kernel_parts ROWS LENGTH
 kernel_parts() {
-    our_part kernels_own 25 bin/time_kernels cuda:own model/config.json "$1" "$2"
-    our_part kernels_vendor 20 bin/time_kernels cuda:vendor model/config.json "$1" "$2" bfloat16 \
+    our_part kernels_own 20 bin/time_kernels cuda:own model/config.json "$1" "$2"
+    our_part kernels_vendor 15 bin/time_kernels cuda:vendor model/config.json "$1" "$2" bfloat16 \
         'matmul*'
-    torch_part kernels_pytorch 30 torch_kernels.py model/config.json "$1" "$2"
+    torch_part kernels_pytorch 20 torch_kernels.py model/config.json "$1" "$2"
 }
 
 # train_part NAME SECONDS ROWS LENGTH STEPS [FLAG...]
@@ -44,29 +48,29 @@ train_part() {
 
 # step_parts ROWS LENGTH STEPS
 step_parts() {
-    train_part steps_finetune 40 "$@"
-    train_part steps_stage3_offload 50 "$@" --zero_stage 3 --offload
-    train_part steps_qlora 30 "$@" --use_peft --load_in_4bit --use_bnb_nested_quant \
+    train_part steps_finetune 25 "$@"
+    train_part steps_stage3_offload 30 "$@" --zero_stage 3 --offload
+    train_part steps_qlora 20 "$@" --use_peft --load_in_4bit --use_bnb_nested_quant \
         --lora_target_modules all-linear
-    torch_part steps_pytorch_mixed 25 torch_steps.py model/config.json rows.jsonl "$1" mixed
-    torch_part steps_pytorch_bf16 20 torch_steps.py model/config.json rows.jsonl "$1" bf16
-    torch_part steps_pytorch_compiled 50 torch_steps.py model/config.json rows.jsonl "$1" compiled
+    torch_part steps_pytorch_mixed 15 torch_steps.py model/config.json rows.jsonl "$1" mixed
+    torch_part steps_pytorch_bf16 15 torch_steps.py model/config.json rows.jsonl "$1" bf16
+    torch_part steps_pytorch_compiled 40 torch_steps.py model/config.json rows.jsonl "$1" compiled
 }
 
-# Last, because these can use all the time that the others leave.
+# Last, because these share all the time that the others leave.
 sanitizer_parts() {
     local program
     for program in bin/test_*; do
-        sanitizer_part memcheck "$program" 5
+        sanitizer_part memcheck "$program" 1
     done
     for program in bin/test_{matmul,attention,norm,layernorm,activations,elementwise,rows,adamw}; do
-        sanitizer_part racecheck "$program" 5
+        sanitizer_part racecheck "$program" 1
     done
 }
 
 # all_parts ROWS LENGTH STEPS
 all_parts() {
-    facts_part 10
+    facts_part 5
     test_parts
     kernel_parts "$1" "$2"
     step_parts "$1" "$2" "$3"

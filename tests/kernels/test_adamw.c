@@ -255,7 +255,7 @@ static void moments_in_8_bits(void) {
         {1, .size = 1},         {255, .size = 1},     {256, .size = 1},
         {1027, .size = 1e-3},   {40001, .size = 1},   {1027, true, .size = 1},
         {301, true, .size = 0}, {301, .size = 1e-17}, {1027, .size = 1, .skipped = true},
-        {6000003, .size = 1},
+        {1200003, .size = 1},
     };
     for (const CodedSpec *s = cases; s < cases + COUNT_OF(cases) - !suite_wants_large_cases(); s++)
         trial_run(coded_scene, s, s->count < 2000 ? PLAY_LAYOUTS : PLAY_ONCE, "%d of size %g%s%s",

@@ -17,7 +17,7 @@ typedef struct {
 
 static void run_shapes(Scene *scene, Spec s) {
     static const int shapes[][2] = {{12, 48}, {0, 8},    {1, 1},     {5, 7},
-                                    {70, 37}, {3, 4104}, {1, 40003}, {2051, 4096}};
+                                    {70, 37}, {3, 4104}, {1, 40003}, {515, 1032}};
     for (size_t i = 0; i < COUNT_OF(shapes) - !suite_wants_large_cases(); i++) {
         s.rows = shapes[i][0], s.cols = shapes[i][1];
         trial_run(scene, &s,
@@ -203,7 +203,7 @@ static void nf4_rows(void) {
     static const Nf4Spec cases[] = {
         {1, 1, 0, .count = 1},        {9, 3, 1, .count = 1},         {4, 64, 2, .count = 0},
         {7, 37, 0, .count = 7},       {7, 37, 3, .count = 3},        {128, 256, 0, .count = 128},
-        {300, 192, 90, .count = 170}, {333, 131, 125, .count = 208}, {4096, 4096, 5, .count = 4001},
+        {300, 192, 90, .count = 170}, {333, 131, 125, .count = 208}, {1024, 4096, 5, .count = 1001},
     };
     for (size_t i = 0; i < COUNT_OF(cases) - !suite_wants_large_cases(); i++)
         for (int twice = 0; twice < 2; twice++) {

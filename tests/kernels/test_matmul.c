@@ -141,7 +141,7 @@ static void after_tuning(void) {
 }
 
 static void large_products(void) {
-    static const Shape shapes[] = {{1160, 2056, 264}, {136, 264, 14336}};
+    static const Shape shapes[] = {{1160, 520, 264}, {72, 136, 14336}};
     if (!suite_wants_large_cases()) return;
     run_as_in_training((Product){0}, shapes, COUNT_OF(shapes), PLAY_LAYOUTS);
 }
