@@ -9,6 +9,7 @@
 #include "data/robot/lerobot/recording.h"
 #include "data/robot/loader.h"
 #include "data/robot/prompt.h"
+#include "models/gr00t/gr00t.h"
 #include "tests/gr00t/data_case.h"
 #include "tests/support/mock_hub.h"
 #include "tests/support/support.h"
@@ -162,9 +163,27 @@ static void version_3_as_lerobot_writes_it(void **state) {
     recording_free(&recording);
 }
 
+static void released_tensors_train_and_decay_as_nvidias(void **state) {
+    (void)state;
+    const char *table = read_text(shared("gr00t/real/tensors.tsv"));
+    Json *config = read_json(shared("gr00t/real/config.json"));
+    Model *model = gr00t_create(config, NULL, NULL, &(Adaptation){0}, &err);
+    assert_ok(model, &err);
+    for (ParamRef at = {0}; model_next_param(model, &at);) {
+        const char *line = strstr(table, format("\n%s\t", at.param->name));
+        if (!line) fail_test("the release has no %s", at.param->name);
+        const char *flags = format("\t%d\t%d\n", at.param->bank == BANK_TRAINED, at.param->decays);
+        if (strncmp(strchr(line + 1, '\n') + 1 - strlen(flags), flags, strlen(flags)) != 0)
+            fail_test("%s does not train or decay as released", at.param->name);
+    }
+    model_free(model);
+    json_object_put(config);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(prompts_match_with_either_tokenizer),
+        cmocka_unit_test(released_tensors_train_and_decay_as_nvidias),
         cmocka_unit_test(built_in_configs_are_nvidias),
         cmocka_unit_test(version_2_with_long_gops_trains_from_its_proposal),
         cmocka_unit_test(version_3_as_lerobot_writes_it),
