@@ -16,6 +16,8 @@ os.environ.update(HF_HUB_OFFLINE="1", TORCHDYNAMO_DISABLE="1")
 with mock.patch.object(ctypes.cdll, "LoadLibrary", side_effect=OSError):
     import bitsandbytes as bnb
 
+__all__ = ["bnb"]  # for other scripts that need it loaded this way
+
 FIXTURE = Path(__file__).parents[1] / "fixtures/kernels/bitsandbytes.safetensors"
 
 stored: dict[str, torch.Tensor] = {}
