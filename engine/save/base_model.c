@@ -292,7 +292,8 @@ static bool has_weight_files(const char *dir) {
     dir_list(dir, &names, &ignored);
     for (size_t i = 0; i < names.count; i++) {
         const char *dot = strrchr(names.items[i], '.');
-        found |= dot && strcmp(dot, ".safetensors") == 0;
+        found |=
+            dot && strcmp(dot, ".safetensors") == 0 && strncmp(names.items[i], "model", 5) == 0;
     }
     strings_free(&names);
     return found;
