@@ -131,10 +131,6 @@ static int64_t useful_samples(const Robot *robot, RobotSplit split) {
     return robot_window(robot, split) + 2 * MAX_NEAR;
 }
 
-size_t robot_loader_bytes(const Robot *robot) {
-    return (size_t)useful_samples(robot, ROBOT_TRAINING) * sample_bytes(robot);
-}
-
 /* Signals are for the owner, whose handlers and system calls expect them. */
 static void start_workers(RobotLoader *loader) {
     sigset_t all, before;

@@ -29,9 +29,6 @@ typedef struct {
     float *action_mask; /* (H, A): 1 on the (h, J) corner */
 } RobotSample;
 
-/* The memory that `memory_bytes` 0 comes to, for a plan. A rank of several uses its share of it. */
-size_t robot_loader_bytes(const Robot *robot);
-
 RobotLoader *robot_loader_start(const Robot *robot, const RobotLoaderSpec *spec);
 void robot_loader_stop(RobotLoader *loader);
 

@@ -8,9 +8,14 @@
 
 const char *command_model_to_inspect(const Config *config, const Cluster *cluster) {
     bool trained = (config->train_file || config->dataset_path) &&
-                   !config_is_flag(config, "model_name_or_path") &&
                    output_is_finished(config->output_dir) && output_has_model(config->output_dir);
     if (!cluster_least(cluster, trained)) return config->model_name_or_path;
+    if (config_is_flag(config, "model_name_or_path")) {
+        if (!path_is_same(config->model_name_or_path, config->output_dir))
+            log_note("Using %s, as the flag says, and not the trained model in %s",
+                     config->model_name_or_path, config->output_dir);
+        return config->model_name_or_path;
+    }
     log_note("Using the trained model in %s; --model_name_or_path picks another",
              config->output_dir);
     return config->output_dir;

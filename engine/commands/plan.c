@@ -15,7 +15,7 @@
 static const off_t most_data_read = MIB;
 
 typedef struct {
-    Config config; /* shares the command's values; a GR00T model changes the defaults */
+    Config *config; /* shares the command's values; a GR00T model changes the defaults */
     Job job;
     PlanRequest request;
     bool fits;
@@ -41,7 +41,7 @@ static off_t size_of(const char *path) {
 /* Data on the hub is not fetched for a plan, and data that cannot be read does not stop one. */
 static bool read_robot_if_here(Plan *plan, Error *err) {
     Job *job = &plan->job;
-    config_take_robot_defaults(&plan->config);
+    config_take_robot_defaults(plan->config);
     Json *paths = job->config->dataset_path;
     bool is_here = paths != NULL;
     for (size_t i = 0; i < json_length(paths); i++)
@@ -169,8 +169,9 @@ static bool print_plan(Plan *plan, Error *err) {
 }
 
 bool command_plan(const Config *config, const Cluster *cluster, Error *err) {
-    Plan plan = {.config = *config};
-    config = &plan.config;
+    Config own = *config;
+    Plan plan = {.config = &own};
+    config = &own;
     Job *job = &plan.job;
     Machine machine;
     bool ok =

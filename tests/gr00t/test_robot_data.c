@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include "base/hub.h"
 #include "data/image/image.h"
 #include "data/robot/inspect.h"
 #include "data/robot/loader.h"
@@ -453,6 +454,20 @@ static void a_hub_data_set_is_fetched_as_needed_and_works_offline(void **state) 
     mock_hub_stop(hub);
 }
 
+static void a_hub_model_brings_its_processor_and_tokenizer(void **state) {
+    (void)state;
+    need_decoders();
+    MockHub *hub = mock_hub_start(TINY_CASE "/model");
+    char *dir = hub_resolve_model(MOCK_MODEL, NULL, HUB_TOKENIZER, &err);
+    assert_ok(dir, &err);
+    spec.model_dir = dir;
+    assert_ok(opens(FIXTURES "v21"), &err);
+    assert_int_equal(robot_shape(robot)->image_token_id, 457);
+    assert_contains(robot_file(robot, 1).text, "robocasa_panda_omron");
+    free(dir);
+    mock_hub_stop(hub);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -468,6 +483,7 @@ int main(void) {
         TEST(samples_do_not_depend_on_ranks_workers_or_memory),
         TEST(long_gops_are_shared_and_memory_is_bounded),
         TEST(memory_stays_flat_over_many_epochs),
+        TEST(a_hub_model_brings_its_processor_and_tokenizer),
         TEST(a_hub_data_set_is_fetched_as_needed_and_works_offline),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
