@@ -138,7 +138,7 @@ const Option options[] = {
     {OPTION(use_rslora, BOOL, "false", "Divide by the root of the rank instead."), SHAPES_RESULT},
     {OPTION(lora_dropout, NUMBER, "0.05", "Of the adapter's input."), .most = 0.999, SHAPES_RESULT},
     {OPTION(lora_target_modules, TEXTS, "q_proj,v_proj", "Linear modules to adapt, or all-linear."),
-     SHAPES_RESULT},
+     .robot_fallback = "all-linear", SHAPES_RESULT},
     {OPTION(lora_modules_to_save, TEXTS, NULL, "embed_tokens, lm_head or norms, to train whole."),
      SHAPES_RESULT},
     {OPTION(load_in_4bit, BOOL, "false", "Hold the frozen matrices in NF4: QLoRA."), SHAPES_RESULT},

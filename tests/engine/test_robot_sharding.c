@@ -55,7 +55,7 @@ static void two_ranks_match_one_process(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         CASE("--tune_visual --tune_llm", "--zero_stage 3 --offload"),
-        CASE("--use_peft --lora_alpha 512 --lora_dropout 0.1", "--zero_stage 3 --offload"),
+        CASE("--use_peft --lora_alpha 64 --lora_dropout 0.1", "--zero_stage 3 --offload"),
         CASE("--no-tune_vlln", "--zero_stage 2 --gradient_checkpointing"),
     };
     return RUN_TESTS(tests, argc, argv);

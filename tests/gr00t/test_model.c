@@ -358,8 +358,11 @@ static void data_that_does_not_fit_is_refused(void **state) {
 }
 
 int main(int argc, char **argv) {
-    const char *lora[] = {"--use_peft", "--lora_r", "4", "--lora_dropout", "0.1", NULL};
-    const char *qlora[] = {"--use_peft", "--load_in_4bit", NULL};
+    const char *lora[] = {"--use_peft",     "--lora_r", "4",
+                          "--lora_dropout", "0.1",      "--lora_target_modules",
+                          "all-linear",     NULL};
+    const char *qlora[] = {"--use_peft", "--load_in_4bit", "--lora_target_modules", "all-linear",
+                           NULL};
     const struct CMUnitTest tests[] = {
         {"layouts", layouts_change_no_bit_and_splitting_only_rounds, .initial_state = NULL},
         {"layouts with LoRA", layouts_change_no_bit_and_splitting_only_rounds,
