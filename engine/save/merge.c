@@ -63,6 +63,7 @@ static bool read_whole(const Merge *merge, Tensor out, ParamRef at, Error *err) 
 }
 
 static bool add_lora(const Merge *merge, ParamRef lora_a, ParamRef lora_b, Error *err) {
+    assert(lora_b.param);
     Tensor a = room_for(lora_a.param), b = room_for(lora_b.param);
     bool ok = read_whole(merge, a, lora_a, err) && read_whole(merge, b, lora_b, err);
     convert(merge->cpu, b, b, merge->base->adaptation.scale, OVERWRITE);

@@ -36,6 +36,6 @@ typedef struct {
 
 bool next_image_run(const Gr00tInputs *in, ImageRun *run);
 
-/* The example's place in the setup's list of embodiments. */
-int example_embodiment(const Gr00tInputs *in, int64_t example);
-bool example_loses_state(const Gr00tInputs *in, int64_t example);
+/* Example b's place in the setup's list of embodiments. */
+int example_embodiment(const Gr00tInputs *in, int64_t b);
+bool example_loses_state(const Gr00tInputs *in, int64_t b);

@@ -10,7 +10,7 @@
 static Error err;
 static const AdamSettings big_step = {0.01, 0.9, 0.999, 1e-8, 0, 1};
 
-/* Half the batch is enough here, and halves the simulator's work. */
+/* Half the batch is enough here. */
 static Trial *open_short(const char *model, const char *const *flags) {
     Trial *t = trial_open(model, flags);
     t->count = t->at_once = 2;

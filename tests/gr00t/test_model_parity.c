@@ -15,7 +15,7 @@
 
 typedef struct {
     Trial *trial;
-    Strings compared;
+    Strings compared, traced;
     double worst;
     const char *worst_name;
 } Check;
@@ -58,6 +58,7 @@ static void conclude(Check *check, const char *group, double tolerance) {
     if (tolerance == TOLERANCE) worst_of_all = fmax(worst_of_all, check->worst);
     assert_true(check->compared.count > 0 && check->worst <= tolerance);
     strings_free(&check->compared);
+    strings_free(&check->traced);
 }
 
 static double length_of(const float *values, int64_t count) {
@@ -115,13 +116,14 @@ static void compare_padded(Check *check, const char *name, const float *values, 
     free(padded);
 }
 
-/* A name that comes from every layer gets the first number not yet compared. */
-static const char *reference_name(const Check *check, const char *traced) {
+/* A name that comes from every layer gets the next number. */
+static const char *reference_name(Check *check, const char *traced) {
     const char *name =
         strncmp(traced, "d.", 2) == 0 ? format("dact.%s", traced + 2) : format("act.%s", traced);
     if (has(check->trial, name)) return name;
     int layer = 0;
-    while (strings_contain(&check->compared, format("%s%d", name, layer))) layer++;
+    while (strings_contain(&check->traced, format("%s%d", name, layer))) layer++;
+    vector_push(&check->traced, xformat("%s%d", name, layer));
     return format("%s%d", name, layer);
 }
 

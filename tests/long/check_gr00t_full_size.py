@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from checks import FINETUNE, expect, finetune, run, simulated
+from checks import FINETUNE, Checks, expect, finetune, run, simulated
 from sources import Unavailable
 
 ROOT = Path(__file__).parents[2]
@@ -102,7 +102,7 @@ def check_on_the_cpu(scratch: Path) -> str:
 
 
 if __name__ == "__main__":
-    checks = [
+    checks: Checks = [
         ("simulated L40S", partial(check_simulated, "l40s", False)),
         ("simulated L4, offloading", partial(check_simulated, "l4", True)),
         ("saved tensors", check_saved_tensors),
