@@ -84,4 +84,4 @@ finetune: $(BUILD)/finetune always
 .PHONY: always
 always:
 
--include $(shell find $(addprefix $(BUILD)/,$(LAYERS) tests cudasim) -name '*.d' 2>/dev/null)
+-include $(shell find $(addprefix $(BUILD)/,$(LAYERS) demo tests cudasim) -name '*.d' 2>/dev/null)
