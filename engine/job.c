@@ -150,7 +150,8 @@ bool job_start_engine(Job *job, Layout wanted, const Json *earlier, Error *err) 
     job->dev = placement_open_device(cluster, job->config, pool_size(job->pool), err);
     if (!job->dev) return false;
     /* Before the plan, which must see NCCL's memory gone. */
-    bool even_alone = wanted.trains && job->config->zero_stage != STAGE_AUTO;
+    bool even_alone =
+        wanted.trains && job->config->zero_stage > 0 && job->config->zero_stage != STAGE_AUTO;
     watchdog_phase("connecting the ranks' devices");
     job->collectives = collectives_open(cluster, job->dev, even_alone, err);
     if (!job->collectives) return false;

@@ -28,7 +28,8 @@ static bool form_group(Collectives *c, GroupKind kind, int shard_ranks, Error *e
 
 Collectives *collectives_open(const Cluster *cluster, Device *dev, bool even_alone, Error *err) {
     Collectives *c = NEW(Collectives);
-    *c = (Collectives){cluster, dev, .even_alone = even_alone && cluster->size == 1};
+    *c = (Collectives){cluster, dev,
+                       .even_alone = even_alone && cluster->size == 1 && nccl_is_built};
     if (form_group(c, GROUP_ALL, 1, err)) return c;
     collectives_close(c);
     return NULL;

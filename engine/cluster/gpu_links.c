@@ -6,6 +6,8 @@
 
 #include <nccl.h>
 
+const bool nccl_is_built = true;
+
 static bool check(ncclResult_t result, Error *err) {
     return result == ncclSuccess || fail(err, "NCCL: %s (%s); NCCL_DEBUG=INFO shows more",
                                          ncclGetErrorString(result), ncclGetLastError(NULL));
@@ -48,6 +50,8 @@ bool nccl_start(Nccl *nccl, Collective what, Tensor whole, Tensor mine, void *st
 }
 
 #else
+
+const bool nccl_is_built = false;
 
 Nccl *nccl_open(const Cluster *cluster, const Group *group, Error *err) {
     (void)cluster, (void)group;

@@ -6,6 +6,8 @@
 typedef struct ncclComm Nccl;
 typedef enum { COLLECTIVE_SUM, COLLECTIVE_REDUCE_SCATTER, COLLECTIVE_GATHER } Collective;
 
+extern const bool nccl_is_built;
+
 /* All ranks call it together, each for its own group. */
 Nccl *nccl_open(const Cluster *cluster, const Group *group, Error *err);
 void nccl_close(Nccl *nccl);

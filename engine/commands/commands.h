@@ -10,5 +10,6 @@ Command command_train, command_eval, command_data, command_download, command_gen
     command_export;
 
 /* The model that `eval`, `generate` and `export` look at. Given a training config, that is the
- * run's result once there is one; a model named by a flag always wins. */
-const char *command_model_to_inspect(const Config *config, const Cluster *cluster);
+ * result in `run_dir` once there is one; a model named by a flag always wins. */
+bool command_model_to_inspect(const char **model, const Config *config, const char *run_dir,
+                              const Cluster *cluster, Error *err);

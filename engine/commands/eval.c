@@ -6,24 +6,35 @@
 #include "engine/train/evaluate.h"
 #include "engine/train/metrics.h"
 
-const char *command_model_to_inspect(const Config *config, const Cluster *cluster) {
-    bool trained = (config->train_file || config->dataset_path) &&
-                   output_is_finished(config->output_dir) && output_has_model(config->output_dir);
-    if (!cluster_least(cluster, trained)) return config->model_name_or_path;
+bool command_model_to_inspect(const char **model, const Config *config, const char *run_dir,
+                              const Cluster *cluster, Error *err) {
+    *model = config->model_name_or_path;
+    if (!config->train_file && !config->dataset_path) return true;
+    bool here = output_is_finished(run_dir) && output_has_model(run_dir), trained = here;
+    cluster_broadcast(cluster, &trained, sizeof trained);
     if (config_is_flag(config, "model_name_or_path")) {
-        if (!path_is_same(config->model_name_or_path, config->output_dir))
-            log_note("Using %s, as the flag says, and not the trained model in %s",
-                     config->model_name_or_path, config->output_dir);
-        return config->model_name_or_path;
+        if (trained && !path_is_same(*model, run_dir))
+            log_note("Using %s, as the flag says, and not the trained model in %s", *model,
+                     run_dir);
+        return true;
     }
-    log_note("Using the trained model in %s; --model_name_or_path picks another",
-             config->output_dir);
-    return config->output_dir;
+    if (trained) {
+        *model = run_dir;
+        log_note("Using the trained model in %s; --model_name_or_path picks another", run_dir);
+    } else {
+        log_note("Using the base model, since %s has no finished one; --model_name_or_path picks a "
+                 "checkpoint",
+                 run_dir);
+    }
+    bool ok = here || !trained ||
+              refuse(err, "%s is not on this host: copy it here, or use one host", run_dir);
+    return cluster_agree(cluster, ok, err);
 }
 
-/* A finished run's results describe its own model, and no other's may replace them. */
+/* A run's results describe its own model, and no other's may replace them. */
 static bool may_write_output(const Config *config, const char *model) {
-    return !output_is_finished(config->output_dir) || path_is_same(model, config->output_dir);
+    return !dir_has_file(config->output_dir, METRICS_FILE) ||
+           path_is_same(model, config->output_dir);
 }
 
 /* Reads the examples to score, and says what room they could use. */
@@ -48,7 +59,8 @@ bool command_eval(const Config *config, const Cluster *cluster, Error *err) {
     if (!config->validation_file && !config->dataset_path)
         return refuse(
             err, "validation_file is not set: name a JSONL file, or for GR00T set dataset_path");
-    const char *model = command_model_to_inspect(config, cluster);
+    const char *model;
+    if (!command_model_to_inspect(&model, config, config->output_dir, cluster, err)) return false;
     time_t now = output_start_time(config);
     cluster_broadcast(cluster, &now, sizeof now);
     Job job;

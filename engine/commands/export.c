@@ -4,16 +4,29 @@
 #include "engine/save/output_dir.h"
 #include "engine/train/run.h"
 
-/* Beside a run's own files, the result goes into a subfolder. */
-static char *choose_folder(const Config *config, const char *model) {
-    if (!config_is_given(config, "output_dir")) return path_join(model, "merged");
-    return path_is_same(model, config->output_dir) ? path_join(model, "merged")
-                                                   : xstrdup(config->output_dir);
+static bool describes_a_run(const Config *config) {
+    return config->train_file || config->dataset_path;
+}
+
+/* A training config's own output_dir names the run, and then only the flag names the target. */
+static const char *run_folder(const Config *config) {
+    return output_is_finished(config->output_dir)
+               ? config->output_dir
+               : json_get_string(config->file, "output_dir", config->output_dir);
+}
+
+static char *target_folder(const Config *config, const char *model) {
+    bool named = describes_a_run(config) ? config_is_flag(config, "output_dir")
+                                         : config_is_given(config, "output_dir");
+    return named && !path_is_same(model, config->output_dir) ? xstrdup(config->output_dir)
+                                                             : path_join(model, "merged");
 }
 
 static bool check_is_free(const Job *job, const char *dir, Error *err) {
     if (path_is_same(dir, job->base.dir))
         return refuse(err, "%s is the base model's own folder: choose another output_dir", dir);
+    if (dir_has_file(dir, METRICS_FILE))
+        return refuse(err, "%s holds a run: choose another output_dir", dir);
     Error ignored;
     Json *manifest = manifest_read(dir, &ignored);
     bool is_export = json_get_bool(manifest, "exported", false);
@@ -46,18 +59,18 @@ static bool write_merged(Job *job, const char *dir, Error *err) {
 
 bool command_export(const Config *config, const Cluster *cluster, Error *err) {
     if (cluster->size > 1) return refuse(err, "export runs on one rank: start it without mpirun");
-    const char *model = command_model_to_inspect(config, cluster);
-    if ((config->train_file || config->dataset_path) && model != config->output_dir &&
-        !config_is_flag(config, "model_name_or_path"))
+    const char *model, *run = run_folder(config);
+    if (!command_model_to_inspect(&model, config, run, cluster, err)) return false;
+    if (describes_a_run(config) && model != run && !config_is_flag(config, "model_name_or_path"))
         return refuse(err,
                       "%s holds no finished run: name an adapter or a checkpoint with "
                       "--model_name_or_path",
-                      config->output_dir);
-    if (model && !path_is_dir(model) && !config_is_given(config, "output_dir"))
-        return refuse(err, "output_dir is not set: name a folder for the model");
+                      run);
+    if (model && !path_is_dir(model) && !config_is_flag(config, "output_dir"))
+        return refuse(err, "name a folder for the model with --output_dir");
     Job job;
     bool ok = job_open(&job, config, cluster, model, HUB_WEIGHTS, time(NULL), err);
-    char *dir = ok ? choose_folder(config, model) : NULL;
+    char *dir = ok ? target_folder(config, model) : NULL;
     ok = ok && check_is_free(&job, dir, err) && write_merged(&job, dir, err);
     free(dir);
     job_free(&job);

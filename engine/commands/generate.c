@@ -154,12 +154,13 @@ static bool check_can_read(const Job *job, Error *err) {
 
 bool command_generate(const Config *config, const Cluster *cluster, Error *err) {
     if (cluster->size > 1) return refuse(err, "generate runs on one rank: start it without mpirun");
+    const char *model;
+    if (!command_model_to_inspect(&model, config, config->output_dir, cluster, err)) return false;
     Generator g = {.sampling = choose_sampling(config)};
     Layout wanted = {.tokens = PROMPT_TOKENS_AT_ONCE,
                      .positions = config->max_seq_length + config->max_new_tokens,
                      .keeps_cache = true};
-    bool ok = job_open(&g.job, config, cluster, command_model_to_inspect(config, cluster),
-                       HUB_WEIGHTS, time(NULL), err) &&
+    bool ok = job_open(&g.job, config, cluster, model, HUB_WEIGHTS, time(NULL), err) &&
               check_can_read(&g.job, err) && job_start_engine(&g.job, wanted, NULL, err) &&
               job_load_weights(&g.job, false, err);
     if (ok) {

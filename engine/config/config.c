@@ -149,7 +149,8 @@ static bool set_option(Config *config, const Option *option, Json *value, Error 
 static bool check_peer_key(const char *name, Json *value, Buffer *ignored, Error *err) {
     const PeerKey *peer = peer_key_find(name);
     if (!peer) return refuse(err, "unknown key %s; did you mean %s?", name, option_nearest(name));
-    if (json_length(value) == 1) value = json_object_array_get_idx(value, 0);
+    if (json_object_is_type(value, json_type_array) && json_length(value) <= 1)
+        value = json_object_array_get_idx(value, 0);
     if (!peer->only)
         buffer_printf(ignored, "%s%s", ignored->length ? ", " : "", name);
     else if (value && choice_index(peer->only, json_object_get_string(value)) < 0)
@@ -222,7 +223,9 @@ bool config_parse(Config *config, int count, char *const *args, Error *err) {
 }
 
 bool config_parse_over(Config *config, Json *file, int count, char *const *args, Error *err) {
-    *config = (Config){.values = json_object_new_object(), .given = json_object_new_object()};
+    *config = (Config){.values = json_object_new_object(),
+                       .file = json_object_get(file),
+                       .given = json_object_new_object()};
     for (const Option *option = options; option < options + option_count; option++)
         if (option->name && !set_option(config, option, NULL, err)) return false;
 
@@ -241,12 +244,14 @@ bool config_parse_over(Config *config, Json *file, int count, char *const *args,
         if (option->name)
             fill_field((char *)config + option->offset, option,
                        json_get(config->values, option->name));
+    if (config->use_cpu) config->device = USE_CPU;
     if (ok && config->dataset_path) config_take_robot_defaults(config);
     return ok;
 }
 
 void config_free(Config *config) {
     json_object_put(config->values);
+    json_object_put(config->file);
     json_object_put(config->given);
     *config = (Config){0};
 }

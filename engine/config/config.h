@@ -70,6 +70,7 @@ typedef struct {
     bool save_final_model, overwrite_output_dir;
 
     DeviceChoice device;
+    bool use_cpu;
     Switch bf16;
     int kernels; /* a KernelSource */
     const char *cpu_isa;
@@ -91,6 +92,7 @@ typedef struct {
     double temperature, top_p;
 
     Json *values; /* every option by name; owns what the fields point to */
+    Json *file;   /* as it was read; may be NULL */
     Json *given;  /* the options that were set, each to whether a flag set it */
 } Config;
 

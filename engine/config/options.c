@@ -106,7 +106,7 @@ const Option options[] = {
             "Those named 8bit keep the moments in a byte each; the rest in fp32."),
      SHAPES_RESULT,
      .choices = "adamw|adamw_torch|adamw_torch_fused|paged_adamw_32bit|adamw_8bit|adamw_bnb_8bit|"
-                "paged_adamw_8bit"},
+                "adamw_torch_8bit|paged_adamw_8bit"},
     {OPTION(learning_rate, NUMBER, "5e-5", "The schedule's peak."), .robot_fallback = "1e-4",
      SHAPES_RESULT},
     {OPTION(lr_scheduler_type, CHOICE, "linear", "As in Trainer."), .robot_fallback = "cosine",
@@ -174,6 +174,7 @@ const Option options[] = {
     {HEADING("Hardware")},
     {OPTION(device, CHOICE, "auto", "auto takes a GPU if there is one."),
      .choices = "auto|cpu|cuda"},
+    {OPTION(use_cpu, BOOL, "false", "Trainer's way to set device to cpu.")},
     {OPTION(bf16, SWITCH, "auto",
             "bf16 products with fp32 master weights; auto where the hardware has them."),
      SHAPES_RESULT},

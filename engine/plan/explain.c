@@ -137,6 +137,17 @@ static void suggest_ranks(Strings *cures, const Model *model, PlanRequest r) {
     }
 }
 
+static void suggest_host_memory(Strings *cures, const Model *model, PlanRequest r) {
+    size_t tried = r.machine.host_bytes;
+    r.machine.host_bytes = SIZE_MAX;
+    if (!r.machine.has_gpu || !fits(model, r)) return;
+    Layout layout;
+    do r.machine.host_bytes = tried += tried / 4 + GIB;
+    while (!plan_any(&layout, model, &r));
+    Pretty needed = pretty_bytes((double)plan_host_bytes(engine_measure(model, &layout, NULL)));
+    vector_push(cures, xformat("%s of host memory for each rank, and 1 GiB to spare", needed.text));
+}
+
 static void suggest_planners_choice(Strings *cures, const Model *model, PlanRequest r) {
     r.stage = STAGE_AUTO;
     r.offload = SET_AUTO;
@@ -154,18 +165,11 @@ Strings explain_cures(const Model *model, const PlanRequest *request) {
     Strings cures = {0};
     const Adaptation *now = model->adaptation;
     bool trains = request->wanted.trains;
-    PlanRequest small = *request, roomy = *request;
+    PlanRequest small = *request;
     small.wanted.small_moments = true;
-    roomy.machine.host_bytes = SIZE_MAX;
-    Layout layout;
 
     if (trains) suggest_planners_choice(&cures, model, *request);
-    if (request->machine.has_gpu && plan_any(&layout, model, &roomy))
-        vector_push(
-            &cures,
-            xformat(
-                "%s of host memory for each rank, and 1 GiB to spare",
-                pretty_bytes((double)plan_host_bytes(engine_measure(model, &layout, NULL))).text));
+    suggest_host_memory(&cures, model, *request);
     if (trains && fits(model, small)) vector_push(&cures, xstrdup("--optim adamw_8bit"));
     if (!model->stage) suggest_length(&cures, model, *request);
     if (trains && !now->lora && fits_adapted(model, *request, false))

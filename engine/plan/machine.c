@@ -8,10 +8,12 @@
 
 enum { USUAL_NODE_RANKS = 8 };
 
-/* Outside the plan: kernels loaded late, libraries' workspaces, buffers for loading and saving. */
+/* Outside the plan: kernels that CUDA loads late, or the host's buffers for loading and saving. */
 static const size_t margin = 256 * MIB, pinned_margin = GIB;
 /* Gone before a real run looks at its free memory. */
-static const size_t cuda_context = 512 * MIB, nccl_buffers = 768 * MIB;
+static const size_t cuda_context = 512 * MIB, nccl_at_start = 768 * MIB;
+/* NCCL connects each kind of collective at its first use. */
+static const size_t nccl_later = 512 * MIB;
 
 #define SHARE_OF_PEAK 0.6
 #define NETWORK 12.5e9 /* 100 Gbit/s a host */
@@ -55,7 +57,8 @@ Machine machine_of_job(const Cluster *cluster, const Config *config, Device *dev
     /* The simulator's pinned memory takes no room when it plays a rank. */
     size_t host = host_share(config, cluster->played ? INT64_MAX : host_memory_available(),
                              cluster->local_size);
-    size_t device = less(has_gpu ? device_free_bytes(dev) : host, margin);
+    size_t device = has_gpu ? less(device_free_bytes(dev), cluster->size > 1 ? nccl_later : 0)
+                            : less(host, margin);
     if (has_gpu && config->gpu_memory_gb > 0)
         device = (size_t)min_i64(
             (int64_t)device,
@@ -78,6 +81,10 @@ Machine machine_of_job(const Cluster *cluster, const Config *config, Device *dev
     return machine;
 }
 
+size_t machine_hybrid_bytes(const Machine *machine) {
+    return machine->has_gpu ? 2 * nccl_at_start : 0;
+}
+
 bool machine_is_described(const Config *config) {
     return config_is_given(config, "gpu") || config->gpu_memory_gb > 0 || config->gpus > 0 ||
            config->num_gpus > 1;
@@ -97,8 +104,8 @@ bool machine_described(Machine *machine, const Config *config, Error *err) {
         .has_bf16 = true,
         .ranks = (int)ranks,
         .node_ranks = ranks % node_ranks ? 0 : (int)node_ranks,
-        .device_bytes =
-            less((size_t)memory, cuda_context + margin + (ranks > 1 ? nccl_buffers : 0)),
+        .device_bytes = less((size_t)memory,
+                             cuda_context + margin + (ranks > 1 ? nccl_at_start + nccl_later : 0)),
         .host_bytes = less(host_share(config, INT64_MAX, (int)node_ranks), pinned_margin),
         .speeds = gpu_speeds(gpu),
     };

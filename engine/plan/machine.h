@@ -23,6 +23,8 @@ typedef struct {
 
 /* The least of all ranks, as it is now. */
 Machine machine_of_job(const Cluster *cluster, const Config *config, Device *dev, int threads);
+/* What NCCL takes after the plan is made, for a hybrid layout's two groups. */
+size_t machine_hybrid_bytes(const Machine *machine);
 /* Whether the config names a GPU, or several, in place of this host's device. */
 bool machine_is_described(const Config *config);
 bool machine_described(Machine *machine, const Config *config, Error *err);

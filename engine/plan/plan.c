@@ -70,6 +70,7 @@ size_t plan_host_bytes(MemoryUse use) {
 static double fullness(const Model *model, const Layout *layout, const Machine *machine) {
     MemoryUse use = engine_measure(model, layout, NULL);
     double device = (double)plan_device_bytes(use), host = (double)plan_host_bytes(use);
+    if (layout_is_hybrid(layout)) device += (double)machine_hybrid_bytes(machine);
     if (!machine->has_gpu) return (device + host) / (double)machine->device_bytes;
     return fmax(device / (double)machine->device_bytes, host / (double)machine->host_bytes);
 }
@@ -158,7 +159,7 @@ typedef struct {
 
 /* Estimates are rough, so a simpler layout gives way only to one that is clearly better. */
 static bool beats(double seconds, const Best *best) {
-    return seconds < 0.99 * best->seconds;
+    return seconds < 0.97 * best->seconds;
 }
 
 static double seconds_of(const Model *model, const Layout *layout, const PlanRequest *r) {

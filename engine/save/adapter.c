@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "engine/config/options.h"
 
 #define ALL_LINEAR "all-linear"
 
@@ -77,8 +78,7 @@ static bool check_supported(const Json *json, Error *err) {
                       json_compact(json_get(json, "peft_type")));
     for (size_t i = 0; i < COUNT_OF(refused); i++) {
         const char *value = json_compact(json_get(json, refused[i]));
-        if (strcmp(value, "null") && strcmp(value, "false") && strcmp(value, "{}") &&
-            strcmp(value, "[]"))
+        if (choice_index("null|false|{}|[]", value) < 0)
             return refuse(err, "%s is not supported: merge this adapter with PEFT", refused[i]);
     }
     int64_t rank = json_get_int(json, "r", 8);
@@ -142,6 +142,20 @@ bool adapter_open(Adapter *adapter, Adaptation *adaptation, const char *dir, con
                       "lora_r is %" PRId64 ", but the adapter in %s has rank %d: leave lora_r "
                       "out, or merge it first with finetune export",
                       config->lora_r, dir, adaptation->rank);
+
+    double alpha = json_get_number(json, "lora_alpha", 8);
+    if ((config_is_given(config, "lora_alpha") && config->lora_alpha != alpha) ||
+        (config_is_given(config, "use_rslora") &&
+         config->use_rslora != json_get_bool(json, "use_rslora", false)))
+        return refuse(err,
+                      "the adapter in %s has its own scale (lora_alpha %g): leave lora_alpha and "
+                      "use_rslora out",
+                      dir, alpha);
+    if (config_is_given(config, "lora_target_modules") ||
+        config_is_given(config, "lora_modules_to_save"))
+        log_note("The adapter in %s keeps its own modules: lora_target_modules and "
+                 "lora_modules_to_save shape only a new one",
+                 dir);
 
     char *path = path_join(dir, ADAPTER_WEIGHTS);
     bool ok = safetensors_open(&adapter->files, path, err);

@@ -92,6 +92,32 @@ static void keep_step_size(Json *run, const Json *manifest) {
     json_set_int(settings, "rows_per_step", rows);
 }
 
+int64_t output_newest_step(const char *output_dir, const Json *run) {
+    Steps steps = checkpoint_list(output_dir);
+    int64_t newest = 0;
+    for (size_t i = 0; !newest && i < steps.count; i++) {
+        char *dir = checkpoint_path(output_dir, steps.items[i]);
+        Json *manifest = try_manifest(dir);
+        if (manifest && (!run || is_same_run(run, manifest))) newest = steps.items[i];
+        json_object_put(manifest);
+        free(dir);
+    }
+    free(steps.items);
+    return newest;
+}
+
+bool output_would_replace(const char *output_dir, const char *model) {
+    Steps steps = checkpoint_list(output_dir);
+    bool would = path_is_same(model, output_dir);
+    for (size_t i = 0; i < steps.count; i++) {
+        char *dir = checkpoint_path(output_dir, steps.items[i]);
+        would |= path_is_same(model, dir);
+        free(dir);
+    }
+    free(steps.items);
+    return would;
+}
+
 /* ---- Choosing ---- */
 
 static bool check_version(const char *dir, const Json *manifest, Error *err) {
@@ -132,12 +158,15 @@ static bool open_named(Start *start, const char *dir, Error *err) {
 
 static bool refuse_other_run(const char *dir, const Json *run, const Json *manifest, Error *err) {
     Buffer lines = {0};
-    compare_settings(run, manifest, &lines);
+    if (!compare_settings(run, manifest, &lines))
+        buffer_puts(&lines, "\n  another starting point, validation data or dtype to save");
     error_set(err, EXIT_BAD_INPUT,
-              "%s holds a run with other settings:%s\nChoose another output_dir, or pass "
-              "--resume_from_checkpoint true to go on with the new settings, or "
+              "%s holds a run with other settings:%s\nChoose another output_dir, or pass %s"
               "--overwrite_output_dir to start again.",
-              dir, buffer_text(&lines));
+              dir, buffer_text(&lines),
+              output_newest_step(dir, NULL)
+                  ? "--resume_from_checkpoint true to go on with the new settings, or "
+                  : "");
     buffer_free(&lines);
     return false;
 }
@@ -194,16 +223,23 @@ bool output_choose_start(Start *start, const Config *config, Json *run, Error *e
     Error why;
     *start = (Start){0};
     bool ok = check_version(dir, final, err);
-    if (ok && json_get_bool(final, "finished", false) && is_same_run(run, final) &&
-        same_member(run, json_get(final, "run"), "outputs")) {
-        if (manifest_verify(dir, final, VERIFY_SIZES, &why))
-            start->kind = START_FINISHED;
-        else
-            log_warning("the finished model is not whole: %s", why.message);
+    bool finished = ok && json_get_bool(final, "finished", false);
+    if (finished && !manifest_verify(dir, final, VERIFY_SIZES, &why)) {
+        log_warning("the finished model is not whole: %s", why.message);
+        finished = false;
     }
-    if (ok && start->kind != START_FINISHED)
+    if (finished && is_same_run(run, final) && same_member(run, json_get(final, "run"), "outputs"))
+        start->kind = START_FINISHED;
+    else if (ok)
         ok = check_writable(dir, err) && find_checkpoint(start, dir, run, err) &&
              (start->manifest || choose_among_others(start, config, run, final, err));
+    /* A finished model gives way only when asked to, or to the same one from its checkpoint. */
+    bool goes_on =
+        start->kind == START_RESUMED &&
+        (is_same_run(run, final) || asks_for_newest(config) || output_named_checkpoint(config));
+    if (ok && finished && start->kind != START_FINISHED && !goes_on &&
+        !config->overwrite_output_dir)
+        ok = refuse_other_run(dir, run, final, err);
     if (ok && start->manifest) keep_step_size(run, start->manifest);
     json_object_put(final);
     return ok;
@@ -255,8 +291,8 @@ void output_prune(const Config *config, const Json *run, int64_t step) {
         char *dir = checkpoint_path(config->output_dir, steps.items[i]);
         Json *manifest = steps.items[i] <= step ? try_manifest(dir) : NULL;
         Error err;
-        if (manifest && is_same_run(run, manifest) && ++kept > config->save_total_limit &&
-            !checkpoint_remove(dir, &err))
+        if (manifest && same_member(run, json_get(manifest, "run"), "started_at") &&
+            ++kept > config->save_total_limit && !checkpoint_remove(dir, &err))
             log_warning("an old checkpoint stays: %s", err.message);
         json_object_put(manifest);
         free(dir);

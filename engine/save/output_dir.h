@@ -1,12 +1,12 @@
-/* What an output folder already holds, and what follows for a run that is about to use it. All of
- * it runs on rank 0.
+/* What an output folder already holds, and what follows for a run that is about to use it. Only
+ * rank 0 writes.
  *
  * A manifest's `run` member says which run a save belongs to:
  *   settings       all that decides what training computes
  *   outputs        what else decides the final files
  *   origin         the checkpoint that resume_from_checkpoint named, if any
  *   rows_per_rank  the batch as configured, to tell a new rank count from a new batch size
- *   started_at     the date that chat templates see */
+ *   started_at     the date that chat templates see; it survives a change of settings */
 #pragma once
 
 #include <time.h>
@@ -29,6 +29,12 @@ const char *output_named_checkpoint(const Config *config);
 time_t output_start_time(const Config *config);
 bool output_is_finished(const char *output_dir);
 bool output_has_model(const char *dir); /* or an adapter */
+
+/* Of the checkpoints that have a manifest, and if `run` is given are its own; 0 if there is none.
+ */
+int64_t output_newest_step(const char *output_dir, const Json *run);
+/* Whether a model's folder is output_dir or one of its checkpoints. */
+bool output_would_replace(const char *output_dir, const char *model);
 
 /* A run that only has other ranks now keeps its step size, which is then written into `run`. */
 bool output_choose_start(Start *start, const Config *config, Json *run, Error *err);

@@ -28,9 +28,9 @@ static bool check_config(const Config *config, Error *err) {
 
 static bool check_base_is_safe(const Job *job, Error *err) {
     const char *dir = job->config->output_dir;
-    return !(path_is_same(job->base.dir, dir) ||
-             path_is_same(job->config->model_name_or_path, dir)) ||
-           refuse(err, "output_dir is the base model's own folder: choose another");
+    return !(output_would_replace(dir, job->base.dir) ||
+             output_would_replace(dir, job->config->model_name_or_path)) ||
+           refuse(err, "output_dir is or holds the base model's own folder: choose another");
 }
 
 bool run_check_adaptation(const Job *job, Error *err) {
@@ -100,6 +100,20 @@ static Json *describe_run(const Run *run, time_t started) {
     return identity;
 }
 
+/* With separate disks, hosts that come in another order must not start a run again. */
+static bool check_rank_0_has_the_newest(const Run *run, Error *err) {
+    const Cluster *cluster = run->job.cluster;
+    const char *dir = run->job.config->output_dir;
+    int64_t here = output_newest_step(dir, run->identity), there = here;
+    cluster_broadcast(cluster, &there, sizeof there);
+    bool ok = here <= there || run->start.kind == START_FINISHED ||
+              refuse(err,
+                     "%s/checkpoint-%" PRId64 " is on this host and not on rank 0's: put %s first "
+                     "among the hosts, or copy it over",
+                     dir, here, cluster->host);
+    return cluster_agree(cluster, ok, err);
+}
+
 static bool choose_start(Run *run, Error *err) {
     const Job *job = &run->job;
     const Cluster *cluster = job->cluster;
@@ -113,6 +127,7 @@ static bool choose_start(Run *run, Error *err) {
     cluster_broadcast(cluster, &run->start.kind, sizeof run->start.kind);
     cluster_broadcast_json(cluster, &run->start.manifest);
     cluster_broadcast_json(cluster, &run->identity);
+    if (!check_rank_0_has_the_newest(run, err)) return false;
     return run->start.kind != START_RESUMED ||
            progress_from_json(&run->progress, json_get(run->start.manifest, "progress"), err);
 }
@@ -185,6 +200,12 @@ bool run_open(Run *run, const Config *config, const Cluster *cluster, Error *err
     if (!choose_start(run, err)) return false;
     if (run->start.kind == START_FINISHED) return true;
     plan_steps(run);
+    if (run->progress.step > run->schedule.total_steps)
+        return refuse(err,
+                      "the checkpoint is at step %" PRId64
+                      ", past the run's last: raise max_steps, "
+                      "or name an earlier one in resume_from_checkpoint",
+                      run->progress.step);
     return job_start_engine(job, run_wanted_layout(job, cluster->size),
                             json_get(run->start.manifest, "layout"), err) &&
            load_state(run, err) && claim_output(run, err);

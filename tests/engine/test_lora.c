@@ -106,6 +106,27 @@ static void a_run_resumes_exactly_and_exports_beside_itself(void **state) {
                 1e-5, "the loss");
 }
 
+static void export_takes_the_run_from_its_config_and_never_replaces_it(void **state) {
+    (void)state;
+    only_on_cpu();
+    const char *run = scratch_dir(), *target = format("%s/new", scratch_dir());
+    const char *config = write_text(
+        scratch_dir(), "config.json",
+        format("{\"model_name_or_path\": \"" BASE "\", \"train_file\": \"" TRAIN_ROWS
+               "\", \"max_steps\": 1, "
+               "\"use_peft\": true, \"overwrite_output_dir\": true, \"output_dir\": \"%s\"}",
+               run));
+    finetune(1, "train %s", config);
+    finetune(1, "export %s --output_dir %s", config, target);
+    assert_true(safetensors_model_exists(target));
+    const char *from_checkpoint = format("%s --model_name_or_path %s/checkpoint-1", config, run);
+    finetune(1, "export %s", from_checkpoint);
+    assert_true(safetensors_model_exists(format("%s/checkpoint-1/merged", run)));
+    assert_exit(try_finetune(1, "export %s --output_dir %s", from_checkpoint, run), EXIT_BAD_INPUT,
+                "holds a run");
+    assert_true(dir_has_file(run, "adapter_model.safetensors"));
+}
+
 static void m2_a_merged_head_of_its_own_is_not_tied(void **state) {
     (void)state;
     const char *adapters[] = {ADAPTERS "/saved-modules", ADAPTERS "/tied-tokens"};
@@ -140,6 +161,7 @@ static void mistakes_are_refused(void **state) {
         {BASE " --use_peft --lora_modules_to_save up_proj", "cannot train up_proj whole"},
         {BASE " --load_in_4bit", "add use_peft"},
         {ADAPTERS "/all-linear --lora_r 16", "has rank 3"},
+        {ADAPTERS "/all-linear --lora_alpha 1", "lora_alpha 5"},
         {dora, "adapter_config.json: use_dora is not supported"},
         {other, "does not have the base model's shape"},
     };
@@ -169,6 +191,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_new_adapter_starts_as_the_base_and_as_peft_starts_it),
         cmocka_unit_test(the_gradient_is_that_of_the_loss_with_dropout),
         cmocka_unit_test(a_run_resumes_exactly_and_exports_beside_itself),
+        cmocka_unit_test(export_takes_the_run_from_its_config_and_never_replaces_it),
         cmocka_unit_test(m2_a_merged_head_of_its_own_is_not_tied),
         cmocka_unit_test(download_fetches_an_adapters_base),
         cmocka_unit_test(mistakes_are_refused),

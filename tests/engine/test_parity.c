@@ -63,7 +63,7 @@ static void bf16_errs_at_most_twice_as_much_as_pytorch(void **model) {
 
 /* A stage that is asked for runs its collectives even on one rank: on a GPU, through NCCL. */
 static void gradients_through_collectives(void **model) {
-    assert_reference_gradients(train(1, *model, REFERENCE_STEP " --zero_stage 0"), *model);
+    assert_reference_gradients(train(1, *model, REFERENCE_STEP " --zero_stage 1"), *model);
 }
 
 static void ten_steps_at_stage_3_with_offload(void **model) {

@@ -73,6 +73,8 @@ static void n5_what_cannot_fit_is_refused_with_cures_that_work(void **state) {
         tried++;
     }
     assert_true(tried >= 2);
+    assert_exit(try_plan("16-gpus", "--gpus 12 --host_memory_gb 64 --offload true"), EXIT_BAD_INPUT,
+                "\n  9.");
     assert_exit(try_plan("16-gpus", "--gpus 16 --zero_stage 0 --offload false"), EXIT_BAD_INPUT,
                 "left at auto, which gives zero_stage");
 }

@@ -117,6 +117,52 @@ static void a_finished_run_exits_at_once(void **state) {
     assert_string_equal(shell("cd %s && echo checkpoint-*", dir).out, "checkpoint-2\n");
 }
 
+static void a_finished_model_is_never_replaced_unasked(void **state) {
+    (void)state;
+    only_on_cpu();
+    const char *longer = finished_run(1, "");
+    finetune(1, "train %s", words_for(longer, "--max_steps 12 --resume_from_checkpoint true"));
+    assert_exit(try_finetune(1, "train %s", words_for(longer, "")), EXIT_BAD_INPUT,
+                "max_steps was 12");
+    assert_exit(try_finetune(1, "train %s",
+                             words_for(longer, "--max_steps 3 --resume_from_checkpoint true")),
+                EXIT_BAD_INPUT, "past the run's last");
+    assert_exit(try_finetune(1, "train %s --model_name_or_path %s/checkpoint-4",
+                             words_for(longer, "--overwrite_output_dir"), longer),
+                EXIT_BAD_INPUT, "the base model's own folder");
+    assert_int_equal(number_of(read_json(longer, "all_results.json"), "step"), 12);
+    assert_true(safetensors_model_exists(longer));
+
+    const char *bare = finished_run(1, "--save_strategy no");
+    Outcome outcome = try_finetune(1, "train %s", words_for(bare, "--save_dtype float16"));
+    assert_exit(outcome, EXIT_BAD_INPUT, "dtype to save");
+    assert_null(strstr(outcome.err, "resume_from_checkpoint"));
+    assert_true(safetensors_model_exists(bare));
+}
+
+static void pruning_reaches_back_past_a_change_of_settings(void **state) {
+    (void)state;
+    only_on_cpu();
+    const char *dir = finished_run(1, "");
+    finetune(1, "train %s",
+             words_for(dir, "--max_steps 12 --resume_from_checkpoint true --save_total_limit 2"));
+    assert_string_equal(shell("cd %s && echo checkpoint-*", dir).out,
+                        "checkpoint-10 checkpoint-12\n");
+}
+
+static void eval_says_when_it_scores_the_base_and_leaves_the_run_alone(void **state) {
+    (void)state;
+    only_on_cpu();
+    const char *dir = cut_short(finished_run(1, ""));
+    const char *config = write_text(
+        scratch_dir(), "config.json",
+        format("{\"model_name_or_path\": \"" MODEL "\", \"train_file\": \"" TRAIN_ROWS "\", "
+               "\"validation_file\": \"" HELD_OUT_ROWS "\", \"output_dir\": \"%s\"}",
+               dir));
+    assert_contains(finetune(1, "eval %s", config).err, "Using the base model");
+    assert_false(dir_has_file(dir, "all_results.json"));
+}
+
 static void a_checkpoint_is_a_model(void **state) {
     (void)state;
     const char *dir = finished_run(1, "--validation_file " HELD_OUT_ROWS " --eval_strategy steps "
@@ -159,6 +205,9 @@ int main(int argc, char **argv) {
         cmocka_unit_test(c4_a_damaged_checkpoint_is_passed_over),
         cmocka_unit_test(c4_a_failed_write_is_an_error_and_keeps_the_last_checkpoint),
         cmocka_unit_test(a_finished_run_exits_at_once),
+        cmocka_unit_test(a_finished_model_is_never_replaced_unasked),
+        cmocka_unit_test(pruning_reaches_back_past_a_change_of_settings),
+        cmocka_unit_test(eval_says_when_it_scores_the_base_and_leaves_the_run_alone),
         cmocka_unit_test(a_checkpoint_is_a_model),
         cmocka_unit_test(a_folder_of_another_program_is_left_alone),
         cmocka_unit_test(format_1_resumes_and_a_later_one_is_refused),

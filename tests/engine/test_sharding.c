@@ -116,6 +116,12 @@ static void c2_and_on_any_other_layout(void **state) {
     assert_same_run(resume_from_step_2(3, unbroken, "--zero_stage 1"), unbroken, 1e-4);
 }
 
+static Outcome on_two_disks(const char *first, const char *second, const char *words) {
+    return shell(
+        "mpirun --allow-run-as-root --oversubscribe -np 1 --wdir %s %s : -np 1 --wdir %s %s", first,
+        words, second, words);
+}
+
 /* Only rank 0 can see the checkpoint and the output: the others start in another folder. */
 static void c7_only_rank_0_needs_the_output_disk(void **state) {
     (void)state;
@@ -130,10 +136,9 @@ static void c7_only_rank_0_needs_the_output_disk(void **state) {
     succeeded(shell("cp " MODELS "/*.jsonl %s && cp " MODELS "/*.jsonl %s && mkdir %s/out && "
                     "cp -r %s/checkpoint-2 %s/out",
                     first, second, first, unbroken, first));
-    Outcome outcome =
-        succeeded(shell("mpirun --allow-run-as-root --oversubscribe -np 1 --wdir %s %s : "
-                        "-np 1 --wdir %s %s",
-                        first, words, second, words));
+    assert_exit(on_two_disks(second, first, words), EXIT_BAD_INPUT,
+                "checkpoint-2 is on this host and not on rank 0's");
+    Outcome outcome = succeeded(on_two_disks(first, second, words));
     assert_contains(outcome.err, "Resuming");
     assert_same_run(format("%s/out", first), unbroken, 0);
     assert_false(path_is_dir(format("%s/out", second)));

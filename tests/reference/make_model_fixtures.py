@@ -3,17 +3,17 @@
 Beside each model are reference.safetensors (grad/NAME, trained/NAME, logits) and expected.json.
 """
 
+import dataclasses
 import json
 import random
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import save_file
 from trainer import IGNORED, Row, collate, mean_loss, train
-from transformers import AutoConfig, AutoModelForCausalLM, get_scheduler
+from transformers import AutoConfig, AutoModelForCausalLM, TrainingArguments, get_scheduler
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
 VOCAB = 53
@@ -35,7 +35,7 @@ TEN_STEPS = {
 }
 
 
-@dataclass
+@dataclasses.dataclass
 class Family:
     model_type: str
     dtype: torch.dtype
@@ -191,6 +191,11 @@ def schedule(kind: str, kwargs: dict[str, Any]) -> dict[str, Any]:
     return {"type": kind, "kwargs": kwargs, "rates": rates}
 
 
+def trainer_defaults() -> dict[str, Any]:
+    fields = dataclasses.fields(TrainingArguments)
+    return {f.name: [] if f.default is dataclasses.MISSING else f.default for f in fields}
+
+
 def main() -> None:
     shutil.rmtree(FIXTURES, ignore_errors=True)
     FIXTURES.mkdir()
@@ -198,6 +203,7 @@ def main() -> None:
     rows, held_out = make_rows("train", lengths), make_rows("validation", [13, 40, 3, 22, 7, 9, 18])
     write_json(FIXTURES / "ten_steps.json", TEN_STEPS)
     write_json(FIXTURES / "schedules.json", {"cases": [schedule(*case) for case in SCHEDULES]})
+    write_json(FIXTURES / "trainer_defaults.json", trainer_defaults())
     for name, family in FAMILIES.items():
         write_model(FIXTURES / name, family)
         write_reference(FIXTURES / name, rows, held_out)

@@ -66,6 +66,10 @@ static void a_peers_key_is_refused_only_if_it_would_change_the_result(void **sta
     (void)state;
     assert_ok(parse(file_of("{\"report_to\": [\"wandb\"], \"fp16\": false}"), "--no-use-wandb"),
               &err);
+    assert_ok(parse("tests/fixtures/models/trainer_defaults.json"), &err);
+    assert_ok(parse(file_of("{\"fsdp\": [], \"use_cpu\": true}")), &err);
+    assert_int_equal(config.device, USE_CPU);
+    assert_refused(parse("--neftune_noise_alpha", "5"), &err, "not supported");
     assert_refused(parse("--label_smoothing_factor", "0.1"), &err, "not supported");
 }
 
