@@ -1,5 +1,5 @@
 """GR00T N1.6 at its released sizes, with random weights: NVIDIA's command line in the simulator's
-full-size mode, the saved tensors, and real steps on the CPU. The last needs 20 GB of memory."""
+full-size mode, the saved tensors, and real steps on the CPU. The last needs 17 GB of memory."""
 
 import csv
 import json
@@ -91,11 +91,11 @@ def check_saved_tensors(scratch: Path) -> str:
 
 
 def check_on_the_cpu(scratch: Path) -> str:
-    words = [*write_run(scratch), "--device", "cpu", "--global-batch-size", 1]
+    words = [*write_run(scratch), "--device", "cpu", "--bf16", "--global-batch-size", 1]
     words += ["--optim", "adamw_8bit", "--save_strategy", "no", "--no-save_final_model"]
     steps = [line for line in finetune("train", *words, "--warmup_ratio", 0) if "loss" in line]
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-    assert len(steps) == 2 and peak < 20e9, f"{steps}, {peak} bytes"
+    assert len(steps) == 2 and peak < 19e9, f"{steps}, {peak} bytes"
     assert all(0 < step[key] < math.inf for step in steps for key in ("loss", "grad_norm")), steps
     losses = ", ".join(f"{step['loss']:.3f}" for step in steps)
     return f"losses {losses}; peak memory {peak / 1e9:.1f} GB"
