@@ -34,10 +34,11 @@ typedef struct {
 
 typedef struct {
     DeviceKind kind;
-    char name[128];  /* "NVIDIA L40S (sm_89, 142 SMs)", "CPU (avx512, 16 threads)" */
-    char uuid[48];   /* CUDA: tells two ranks on one GPU apart from two GPUs */
-    char bus_id[32]; /* CUDA: its PCI address, as sysfs writes it */
-    bool has_bf16;   /* in hardware; bf16 tensors work everywhere */
+    char name[128];      /* "NVIDIA L40S (sm_89, 142 SMs)", "CPU (avx512, 16 threads)" */
+    char uuid[48];       /* CUDA: tells two ranks on one GPU apart from two GPUs */
+    char bus_id[32];     /* CUDA: its PCI address, as sysfs writes it */
+    size_t memory_bytes; /* CUDA: all that the card has */
+    bool has_bf16;       /* in hardware; bf16 tensors work everywhere */
 } DeviceInfo;
 
 /* How many GPUs can be used. Zero with a true result means that none was granted or is present.

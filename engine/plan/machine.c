@@ -51,6 +51,12 @@ static size_t host_share(const Config *config, size_t available, int node_ranks)
     return available / (size_t)node_ranks;
 }
 
+/* What a plan may take of an idle card. Training keeps to it too, so that it agrees with `plan`. */
+static size_t gpu_budget(const Config *config, size_t card_bytes, int64_t ranks) {
+    if (config->gpu_memory_gb > 0) card_bytes = (size_t)(config->gpu_memory_gb * (double)GIB);
+    return less(card_bytes, cuda_context + margin + (ranks > 1 ? nccl_at_start + nccl_later : 0));
+}
+
 Machine machine_of_job(const Cluster *cluster, const Config *config, Device *dev, int threads) {
     const DeviceInfo *info = device_info(dev);
     bool has_gpu = info->kind == DEVICE_CUDA;
@@ -59,10 +65,9 @@ Machine machine_of_job(const Cluster *cluster, const Config *config, Device *dev
                              cluster->local_size);
     size_t device = has_gpu ? less(device_free_bytes(dev), cluster->size > 1 ? nccl_later : 0)
                             : less(host, margin);
-    if (has_gpu && config->gpu_memory_gb > 0)
-        device = (size_t)min_i64(
-            (int64_t)device,
-            (int64_t)less((size_t)(config->gpu_memory_gb * (double)GIB), cuda_context + margin));
+    if (has_gpu)
+        device = (size_t)min_i64((int64_t)device,
+                                 (int64_t)gpu_budget(config, info->memory_bytes, cluster->size));
     int node_ranks = (int)(config->gpus_per_node ? config->gpus_per_node
                                                  : cluster_least(cluster, cluster->local_size));
     bool even = config->gpus_per_node ? cluster->size % node_ranks == 0
@@ -104,8 +109,7 @@ bool machine_described(Machine *machine, const Config *config, Error *err) {
         .has_bf16 = true,
         .ranks = (int)ranks,
         .node_ranks = ranks % node_ranks ? 0 : (int)node_ranks,
-        .device_bytes = less((size_t)memory,
-                             cuda_context + margin + (ranks > 1 ? nccl_at_start + nccl_later : 0)),
+        .device_bytes = gpu_budget(config, (size_t)memory, ranks),
         .host_bytes = less(host_share(config, INT64_MAX, (int)node_ranks), pinned_margin),
         .speeds = gpu_speeds(gpu),
     };

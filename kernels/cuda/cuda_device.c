@@ -103,7 +103,8 @@ static bool describe(CudaDevice *cuda, int index, Error *err) {
     cuda->shared_limit = card.sharedMemPerBlockOptin;
 
     DeviceInfo *info = &cuda->base.info;
-    *info = (DeviceInfo){.kind = DEVICE_CUDA, .has_bf16 = true};
+    *info =
+        (DeviceInfo){.kind = DEVICE_CUDA, .memory_bytes = card.totalGlobalMem, .has_bf16 = true};
     snprintf(info->name, sizeof info->name, "%.80s (sm_%d, %d SMs)", card.name, cuda->arch,
              cuda->sm_count);
     format_uuid(info, &card.uuid);
