@@ -5,10 +5,12 @@
 #include "data/image/geometry.h"
 #include "data/image/jitter.h"
 #include "data/image/resize.h"
+#include "data/video/video.h"
 #include "tests/gr00t/data_case.h"
 #include "tests/gr00t/reference.h"
 #include "tests/support/support.h"
 
+static const char *case_dir;
 static Reference reference;
 static Image got;
 static Resizer resizer;
@@ -32,6 +34,48 @@ static void check(const char *name, double share_allowed) {
     }
     printf("%-18s %.2f%% of values off by up to %d\n", name, 100 * share, levels);
     assert_true(levels <= PIXEL_LEVEL_TOLERANCE && share <= share_allowed);
+}
+
+static const char *first_video(const char *camera) {
+    Error err;
+    Json *modality = json_read_object(format("%s/dataset/meta/modality.json", case_dir), &err);
+    assert_ok(modality, &err);
+    const char *path =
+        format("%s/dataset/videos/chunk-000/%s/episode_%06d.mp4", case_dir,
+               json_get_string(json_get(json_get(modality, "video"), camera), "original_key",
+                               format("observation.images.%s", camera)),
+               (int)reference_integer(&reference, "batch.episode", 0));
+    json_object_put(modality);
+    return path;
+}
+
+/* The first image is one camera's; which, the data's parity checks. */
+static void decoding_and_padding(void **state) {
+    (void)state;
+#ifndef HAVE_VIDEO
+    skip_because("this build has no video");
+#endif
+    const char prefix[] = "raw.frame.";
+    Image padded = stored("image0.padded");
+    VideoDecoder *decoder = video_decoder_create();
+    int matches = 0;
+    json_object_object_foreach(reference.header, name, entry) {
+        (void)entry;
+        if (strncmp(name, prefix, strlen(prefix)) != 0) continue;
+        Error err;
+        Video *video = video_open(first_video(name + strlen(prefix)), &err);
+        assert_ok(video && video_read(decoder, video,
+                                      reference_integer(&reference, "batch.frame", 0), &got, &err),
+                  &err);
+        video_close(video);
+        check(name, PIXEL_SHARE_TOLERANCE);
+        Image frame = stored(name);
+        image_letterbox(&got, &frame);
+        matches += image_bytes(&got) == image_bytes(&padded) &&
+                   memcmp(got.pixels, padded.pixels, image_bytes(&got)) == 0;
+    }
+    video_decoder_free(decoder);
+    assert_true(matches > 0);
 }
 
 static void resizing_and_cropping(void **state) {
@@ -66,8 +110,10 @@ static void jitter(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(resizing_and_cropping),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(decoding_and_padding),
+                                       cmocka_unit_test(resizing_and_cropping),
                                        cmocka_unit_test(jitter)};
-    reference = reference_read(getenv("GR00T_CASE") ? getenv("GR00T_CASE") : TINY_CASE);
+    case_dir = getenv("GR00T_CASE") ? getenv("GR00T_CASE") : TINY_CASE;
+    reference = reference_read(case_dir);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 """GR00T N1.6 at its released sizes, with random weights: NVIDIA's command line in the simulator's
-full-size mode, the saved tensors, and real steps on the CPU. The last needs 17 GB of memory."""
+full-size mode, and real steps and saves on the CPU, which need 17 GB of memory and 30 of disk."""
 
 import csv
 import json
@@ -7,13 +7,12 @@ import math
 import os
 import resource
 import shutil
-import subprocess
 import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from checks import FINETUNE, Checks, expect, finetune, run, simulated
+from checks import Checks, expect, finetune, run, simulated
 from sources import Unavailable
 
 ROOT = Path(__file__).parents[2]
@@ -44,8 +43,8 @@ def write_run(scratch: Path) -> list[Any]:
     return [*words, "--modality-config-path", REAL / "so100_modality_config.json"]
 
 
-def check_simulated(gpu: str, offloads: bool, scratch: Path) -> str:
-    words = [*write_run(scratch), "--kernels", "own", "--host_memory_gb", 64]
+def check_simulated(gpu: str, offloads: bool, flags: list[Any], scratch: Path) -> str:
+    words = [*write_run(scratch), *flags, "--host_memory_gb", 64]
     plan = finetune("plan", *words, "--gpu", gpu)[0]
     report = simulated(scratch, gpu, 1, *words)
     device, pinned = report["peak_device_bytes"], report["peak_pinned_bytes"]
@@ -70,12 +69,7 @@ def read_header(path: Path) -> dict[str, Any]:
     return header
 
 
-def check_saved_tensors(scratch: Path) -> str:
-    if shutil.disk_usage(scratch).free < 7e9:
-        raise Unavailable(f"{scratch} has no room for 6.6 GB of weights; set TMPDIR")
-    out = scratch / "out"
-    command = [FINETUNE, "export", *write_model(scratch), "--output_dir", out]
-    subprocess.run(command, capture_output=True, check=True)
+def check_saved_tensors(out: Path) -> int:
     index = json.loads((out / "model.safetensors.index.json").read_text())["weight_map"]
     shards = [f"model-0000{n}-of-00002.safetensors" for n in (1, 2)]
     ours = [
@@ -87,25 +81,27 @@ def check_saved_tensors(scratch: Path) -> str:
         rows = list(csv.DictReader(file, delimiter="\t"))
     theirs = [(row["name"], row["shape"], row["dtype"], True) for row in rows]
     expect("the tensors", sorted(ours), sorted(theirs))
-    return f"{len(ours)} tensors in {len(shards)} shards"
+    return len(ours)
 
 
 def check_on_the_cpu(scratch: Path) -> str:
+    if shutil.disk_usage(scratch).free < 30e9:
+        raise Unavailable(f"{scratch} has no room for a checkpoint and a model; set TMPDIR")
     words = [*write_run(scratch), "--device", "cpu", "--bf16", "--global-batch-size", 1]
-    words += ["--optim", "adamw_8bit", "--save_strategy", "no", "--no-save_final_model"]
+    words += ["--optim", "adamw_8bit"]
     steps = [line for line in finetune("train", *words, "--warmup_ratio", 0) if "loss" in line]
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
     assert len(steps) == 2 and peak < 19e9, f"{steps}, {peak} bytes"
     assert all(0 < step[key] < math.inf for step in steps for key in ("loss", "grad_norm")), steps
     losses = ", ".join(f"{step['loss']:.3f}" for step in steps)
-    return f"losses {losses}; peak memory {peak / 1e9:.1f} GB"
+    saved = [check_saved_tensors(scratch / folder) for folder in ("out/checkpoint-2", "out")]
+    return f"losses {losses}; peak memory {peak / 1e9:.1f} GB; tensors saved: {saved}"
 
 
 if __name__ == "__main__":
     checks: Checks = [
-        ("simulated L40S", partial(check_simulated, "l40s", False)),
-        ("simulated L4, offloading", partial(check_simulated, "l4", True)),
-        ("saved tensors", check_saved_tensors),
+        ("simulated L40S", partial(check_simulated, "l40s", False, [])),
+        ("simulated L4, offloading", partial(check_simulated, "l4", True, ["--kernels", "own"])),
         ("steps on the CPU", check_on_the_cpu),
     ]
     sys.exit(run(checks))
