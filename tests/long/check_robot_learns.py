@@ -2,7 +2,6 @@
 NVIDIA's simulated GR-1."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,31 +9,18 @@ from pathlib import Path
 import checks
 from sources import shared
 
-GROUPS = ["left_arm", "right_arm", "left_hand", "right_hand"]
-HORIZON, WIDTH = 16, 32
-
-
-def write_model(folder: Path) -> None:
-    """The demo's, with room for this robot's joints and chunk."""
-    shutil.copytree("tests/fixtures/gr00t/tiny/model/eagle", folder / "eagle")
-    shutil.copytree("demo/robot/model", folder, dirs_exist_ok=True)
-    widths = {"max_state_dim": WIDTH, "max_action_dim": WIDTH}
-    config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | widths | {"action_horizon": HORIZON}))
-    processor = json.loads((folder / "processor_config.json").read_text())
-    processor["processor_kwargs"] |= widths | {"max_action_horizon": HORIZON}
-    (folder / "processor_config.json").write_text(json.dumps(processor))
+# The arm that does the work. The hands' commands are far from their measured state and mostly
+# constant, so with them any model would beat holding still.
+GROUPS = ["right_arm"]
+HORIZON = 16
 
 
 def write_modality_config(path: Path) -> None:
-    actions = [
-        {"rep": "RELATIVE" if "arm" in key else "ABSOLUTE", "type": "NON_EEF", "format": "DEFAULT"}
-        for key in GROUPS
-    ]
+    actions = [{"rep": "RELATIVE", "type": "NON_EEF", "format": "DEFAULT"}]
     steps = list(range(HORIZON))
     config = {
         "video": {"delta_indices": [0], "modality_keys": ["ego_view"]},
-        "state": {"delta_indices": [0], "modality_keys": GROUPS},
+        "state": {"delta_indices": [-6, 0], "modality_keys": GROUPS},
         "action": {"delta_indices": steps, "modality_keys": GROUPS, "action_configs": actions},
         "language": {"delta_indices": [0], "modality_keys": ["task"]},
     }
@@ -42,14 +28,20 @@ def write_modality_config(path: Path) -> None:
 
 
 def check_pick_and_place(scratch: Path) -> str:
-    write_model(scratch / "model")
     write_modality_config(scratch / "modality_config.json")
     flags = {
         "dataset_path": shared("data/lerobot/robot_sim.PickNPlace"),
-        "base_model_path": scratch / "model",
+        "base_model_path": "tests/fixtures/gr00t/tiny/model",
+        "random_weights": "false",
         "modality_config_path": scratch / "modality_config.json",
         "output_dir": scratch / "out",
         "held_out_fraction": 0.2,
+        # Four episodes are few enough to be learned by heart from their pictures.
+        "tune_visual": "false",
+        "tune_llm": "false",
+        "weight_decay": 0.1,
+        "global_batch_size": 16,
+        "max_steps": 2000,
     }
     command = [checks.FINETUNE, "demo/robot/config.json"]
     command += [f"--{key}={value}" for key, value in flags.items()]
