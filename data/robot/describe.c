@@ -1,5 +1,7 @@
 /* Settles the modality config and each data set's layout, or proposes the files that are missing.
  */
+#include "data/robot/describe.h"
+
 #include <string.h>
 
 #include "base/files.h"
@@ -9,15 +11,34 @@
 
 #define MODALITY_FILE "meta/modality.json"
 
-/* A file that is there already may have been edited, so it is left alone. */
+enum { MAX_IMAGES = 64 };
+
+static bool file_holds(const char *path, const char *text) {
+    Buffer found = {0};
+    Error err;
+    bool same = file_read(path, MIB, &found, &err) && strcmp(buffer_text(&found), text) == 0;
+    buffer_free(&found);
+    return same;
+}
+
+/* A file with other text was edited or is another data set's, so it is left alone. */
+static char *proposal_path(const char *dir, const char *name, const char *text) {
+    char *path = xformat("%s/%s.json", dir, name);
+    for (int n = 2; path_is_file(path) && !file_holds(path, text); n++) {
+        free(path);
+        path = xformat("%s/%s-%d.json", dir, name, n);
+    }
+    return path;
+}
+
 static void offer(Buffer *message, const RobotSpec *spec, Json *proposal, const char *name,
                   const char *option) {
     if (!spec->proposal_dir) {
         buffer_printf(message, "Give one with --%s. ", option);
         return;
     }
-    char *path = path_join(spec->proposal_dir, name),
-         *text = xformat("%s\n", json_pretty(proposal));
+    char *text = xformat("%s\n", json_pretty(proposal));
+    char *path = proposal_path(spec->proposal_dir, name, text);
     Error err;
     if (path_is_file(path) ||
         (dir_create(spec->proposal_dir, &err) && file_write(path, text, strlen(text), &err)))
@@ -41,14 +62,14 @@ static bool propose(const Robot *robot, const RobotSpec *spec, const Recording *
     if (!modality_file) {
         buffer_printf(&message, "%s has no " MODALITY_FILE ", which names its joints and cameras. ",
                       recording->name);
-        offer(&message, spec, file, "modality.json", "dataset_modality_path");
+        offer(&message, spec, file, "modality", "dataset_modality_path");
     }
     if (!robot->config.json) {
         Json *config = propose_modality_config(file, recording->info, robot->processor.max_horizon);
         buffer_printf(&message,
                       "%s has no modality config, which says what the model sees and predicts. ",
                       robot->processor.tag);
-        offer(&message, spec, config, "modality_config.json", "modality_config_path");
+        offer(&message, spec, config, "modality_config", "modality_config_path");
         json_object_put(config);
     }
     error_set(err, EXIT_BAD_INPUT, "%.*s", (int)message.length - 2, message.data);
@@ -88,6 +109,13 @@ static bool read_layout(Robot *robot, const RobotSpec *spec, Recording *recordin
     return ok;
 }
 
+static bool count_images(int32_t *images, const ModalityConfig *config, Error *err) {
+    *images = config->video.count * config->video.steps;
+    return *images <= MAX_IMAGES ||
+           refuse(err, "the modality config asks for %d images a sample, over the limit of %d",
+                  *images, MAX_IMAGES);
+}
+
 bool robot_describe(Robot *robot, const RobotSpec *spec, Error *err) {
     if (!processor_read(&robot->processor, spec, err) || !read_config(robot, spec, err))
         return false;
@@ -95,5 +123,24 @@ bool robot_describe(Robot *robot, const RobotSpec *spec, Error *err) {
         if (!recording_open(&robot->recordings[i], spec->datasets[i], err) ||
             !read_layout(robot, spec, &robot->recordings[i], err))
             return false;
-    return processor_check_limits(&robot->processor, &robot->config, err);
+    return processor_check_limits(&robot->processor, &robot->config, err) &&
+           count_images(&robot->shape.images, &robot->config, err);
+}
+
+bool robot_check_model_files(const char *model_dir, const char *backbone_path, Error *err) {
+    if (!processor_exists(model_dir))
+        return refuse(err, "%s has no processor_config.json", model_dir);
+    Tokenizer *tokenizer = prompt_tokenizer_load(model_dir, backbone_path, err);
+    if (!tokenizer) return false;
+    tokenizer_free(tokenizer);
+    return true;
+}
+
+bool robot_count_images(int32_t *images, const RobotSpec *spec, Error *err) {
+    Robot robot = {0};
+    bool ok = (processor_read(&robot.processor, spec, err) || !processor_exists(spec->model_dir)) &&
+              read_config(&robot, spec, err) && count_images(images, &robot.config, err);
+    modality_config_free(&robot.config);
+    processor_free(&robot.processor);
+    return ok;
 }

@@ -4,7 +4,7 @@
 
 #include "data/robot/internal.h"
 
-enum { MAX_IMAGES = 64, MAX_PIXELS = 1 << 26 };
+enum { MAX_PIXELS = 1 << 26 };
 
 static bool size_images(const Robot *robot, Inputs *inputs, const Episode *episode, Error *err) {
     const Modality *video = &robot->config.video;
@@ -70,10 +70,6 @@ static bool prepare_list(Robot *robot, const Tokenizer *tokenizer, const SampleL
 }
 
 bool robot_prepare_inputs(Robot *robot, const RobotSpec *spec, Error *err) {
-    robot->shape.images = robot->config.video.count * robot->config.video.steps;
-    if (robot->shape.images > MAX_IMAGES)
-        return refuse(err, "the modality config asks for %d images a sample, over the limit of %d",
-                      robot->shape.images, MAX_IMAGES);
     Tokenizer *tokenizer = prompt_tokenizer_load(spec->model_dir, spec->backbone_path, err);
     if (!tokenizer) return false;
     robot->shape.image_token_id = tokenizer_find(tokenizer, IMAGE_TOKEN);

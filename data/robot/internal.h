@@ -31,11 +31,13 @@ struct Robot {
     Order order;
     bool augment, auditing;
     bool kept_statistics, replaced_statistics;
+    bool rests_at_zero[MODALITY_MAX_KEYS]; /* for each action group: how it holds still */
 };
 
 /* The stages of robot_open. */
 bool robot_describe(Robot *robot, const RobotSpec *spec, Error *err);
 bool robot_prepare_inputs(Robot *robot, const RobotSpec *spec, Error *err);
+void robot_choose_rests(Robot *robot);
 
 /* Positions with the same clip are cheapest decoded together, and lie within a window's length. */
 int64_t robot_clip(const Robot *robot, RobotSplit split, int64_t position);

@@ -1,4 +1,5 @@
 /* From a position to a sample, and from a sample to its chunks in real units. */
+#include <math.h>
 #include <string.h>
 
 #include "base/random.h"
@@ -99,16 +100,58 @@ void robot_recorded(float *chunk, const Robot *robot, const RobotPick *pick) {
                (size_t)action->width * sizeof *chunk);
 }
 
-/* An action with no state of its width repeats the command before the sample's. */
+/* The present state, or for an action with no state of its width the command before the sample's.
+ */
+static const float *held_command(const ModalityConfig *config, const Group *group,
+                                 const Episode *episode, int64_t frame) {
+    if (group->state && group->state->width == group->width)
+        return episode_state(episode, config, frame) + group->state->offset;
+    const Modality *action = &config->action;
+    return episode->action + modality_row(action, frame - 1, 0) * action->width + group->offset;
+}
+
+/* How much further one recorded chunk is from the held command than from zero. */
+static double gain_of_zero(const ModalityConfig *config, const Group *group, const Episode *episode,
+                           int64_t frame) {
+    const Modality *action = &config->action;
+    const float *held = held_command(config, group, episode, frame);
+    double gain = 0;
+    for (int32_t step = 0; step < action->steps; step++) {
+        const float *recorded =
+            episode->action + modality_row(action, frame, step) * action->width + group->offset;
+        for (int32_t i = 0; i < group->width; i++)
+            gain += fabsf(recorded[i] - held[i]) - fabsf(recorded[i]);
+    }
+    return gain;
+}
+
+/* Many configs call their deltas ABSOLUTE, so the chunks that an evaluation takes decide. */
+void robot_choose_rests(Robot *robot) {
+    const ModalityConfig *config = &robot->config;
+    const SampleList *list = robot->held_out.count ? &robot->held_out : &robot->training;
+    for (int32_t g = 0; g < config->action.count; g++) {
+        const Group *group = &config->action.groups[g];
+        double gain = 0;
+        for (size_t i = 0; !group->relative && i < list->episodes.count; i++) {
+            const Episode *episode = list->episodes.items[i];
+            int64_t samples = modality_samples(config, episode->length);
+            for (int64_t frame = 0; frame < samples; frame += config->action.steps)
+                gain += gain_of_zero(config, group, episode, frame);
+        }
+        robot->rests_at_zero[g] = group->delta || gain > 0;
+    }
+}
+
 void robot_hold_still(float *chunk, const Robot *robot, const RobotPick *pick) {
     const Modality *action = &robot->config.action;
-    const float *previous = pick_episode(robot, pick)->action +
-                            modality_row(action, pick->frame - 1, 0) * action->width;
-    for (const Group *g = action->groups; g < action->groups + action->count; g++) {
-        bool has_state = g->state && g->state->width == g->width;
-        const float *held = has_state ? pick->raw_state + g->state->offset : previous + g->offset;
+    memset(chunk, 0, (size_t)action->steps * (size_t)action->width * sizeof *chunk);
+    for (int32_t g = 0; g < action->count; g++) {
+        if (robot->rests_at_zero[g]) continue;
+        const Group *group = &action->groups[g];
+        const float *held =
+            held_command(&robot->config, group, pick_episode(robot, pick), pick->frame);
         for (int32_t step = 0; step < action->steps; step++)
-            memcpy(chunk + step * action->width + g->offset, held,
-                   (size_t)g->width * sizeof *chunk);
+            memcpy(chunk + step * action->width + group->offset, held,
+                   (size_t)group->width * sizeof *chunk);
     }
 }

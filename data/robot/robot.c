@@ -143,6 +143,10 @@ static bool open_robot(Robot *robot, const RobotSpec *spec, ThreadPool *pool, Er
     if (!robot_describe(robot, spec, err)) return false;
     robot->kept_statistics =
         spec->keep_statistics || (spec->evaluating && processor_statistics(&robot->processor));
+    /* Training turns relative actions on, but a model is evaluated as it would be served. */
+    if (spec->evaluating && !robot->processor.relative_actions)
+        for (int32_t g = 0; g < robot->config.action.count; g++)
+            robot->config.action.groups[g].relative = false;
     for (int i = 0; i < spec->dataset_count; i++)
         if (!recording_read_index(&robot->recordings[i], err)) return false;
     if (!select_episodes(robot->recordings, spec, err)) return false;
@@ -152,6 +156,7 @@ static bool open_robot(Robot *robot, const RobotSpec *spec, ThreadPool *pool, Er
     robot->order.clip = clip_length(robot);
     order_set_shares(&robot->order, spec->weights);
     set_shape(robot);
+    robot_choose_rests(robot);
     return robot_prepare_inputs(robot, spec, err) && settle_statistics(robot, pool, err);
 }
 

@@ -2,6 +2,8 @@
 #include "engine/commands/commands.h"
 #include "engine/robot/evaluate.h"
 #include "engine/robot/open.h"
+#include "engine/robot/training_record.h"
+#include "engine/save/manifest.h"
 #include "engine/save/output_dir.h"
 #include "engine/train/evaluate.h"
 #include "engine/train/metrics.h"
@@ -31,10 +33,23 @@ bool command_model_to_inspect(const char **model, const Config *config, const ch
     return cluster_agree(cluster, ok, err);
 }
 
-/* A run's results describe its own model, and no other's may replace them. */
-static bool may_write_output(const Config *config, const char *model) {
-    return !dir_has_file(config->output_dir, METRICS_FILE) ||
-           path_is_same(model, config->output_dir);
+/* A run's results describe its own model on its own held-out data, and no others may replace them.
+ */
+static bool may_write_output(const Config *config, const char *model, bool as_trained) {
+    if (!dir_has_file(config->output_dir, METRICS_FILE)) return true;
+    if (!path_is_same(model, config->output_dir)) return false;
+    if (!as_trained)
+        log_note("The run's results in %s are kept: to save these, name another output_dir", model);
+    return as_trained;
+}
+
+/* Empty for a model that was saved by another program. */
+static Json *read_manifest(const Job *job) {
+    Error absent;
+    Json *manifest = job->cluster->rank == 0 ? manifest_read(job->base.dir, &absent) : NULL;
+    if (!manifest && job->cluster->rank == 0) manifest = json_object_new_object();
+    cluster_broadcast_json(job->cluster, &manifest);
+    return manifest;
 }
 
 /* Reads the examples to score, and says what room they could use. */
@@ -63,20 +78,24 @@ bool command_eval(const Config *config, const Cluster *cluster, Error *err) {
     if (!command_model_to_inspect(&model, config, config->output_dir, cluster, err)) return false;
     time_t now = output_start_time(config);
     cluster_broadcast(cluster, &now, sizeof now);
+    Config own = *config; /* a GR00T model's manifest changes the defaults */
+    config = &own;
     Job job;
     Layout wanted;
     Json *results = json_object_new_object();
-    bool ok = job_open(&job, config, cluster, model, HUB_WEIGHTS, now, err) &&
-              read_examples(&job, &wanted, err) && job_start_engine(&job, wanted, NULL, err) &&
-              job_load_weights(&job, false, err) &&
-              evaluate(&job, results, may_write_output(config, model), err);
+    bool ok = job_open(&job, config, cluster, model, HUB_WEIGHTS, now, err);
+    Json *manifest = ok && config->dataset_path ? read_manifest(&job) : NULL;
+    bool as_trained = !manifest || training_record_follow(&own, json_get(manifest, "run"));
+    bool may_write = may_write_output(config, model, as_trained);
+    ok = ok && read_examples(&job, &wanted, err) && job_start_engine(&job, wanted, NULL, err) &&
+         job_load_weights(&job, false, err) && evaluate(&job, results, may_write, err);
     if (ok) {
         results_print(config, results);
-        bool writes = cluster->rank == 0 && config_is_given(config, "output_dir") &&
-                      may_write_output(config, model);
+        bool writes = cluster->rank == 0 && config_is_given(config, "output_dir") && may_write;
         ok = cluster_agree(cluster, !writes || results_write(config, results, true, err), err);
     }
     json_object_put(results);
     job_free(&job);
+    json_object_put(manifest);
     return ok;
 }

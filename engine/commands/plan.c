@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "data/robot/describe.h"
 #include "engine/cluster/placement.h"
 #include "engine/commands/commands.h"
 #include "engine/plan/estimate.h"
@@ -10,6 +11,7 @@
 #include "engine/robot/open.h"
 #include "engine/save/checkpoint.h"
 #include "engine/train/run.h"
+#include "models/gr00t/gr00t.h"
 
 /* More would take over a second to tokenize. */
 static const off_t most_data_read = MIB;
@@ -38,7 +40,8 @@ static off_t size_of(const char *path) {
     return !path ? 0 : stat(path, &status) == 0 ? status.st_size : most_data_read + 1;
 }
 
-/* Data on the hub is not fetched for a plan, and data that cannot be read does not stop one. */
+/* Data on the hub is not fetched for a plan, and a model that lacks the files to read data with
+ * does not stop one. */
 static bool read_robot_if_here(Plan *plan, Error *err) {
     Job *job = &plan->job;
     config_take_robot_defaults(plan->config);
@@ -46,8 +49,12 @@ static bool read_robot_if_here(Plan *plan, Error *err) {
     bool is_here = paths != NULL;
     for (size_t i = 0; i < json_length(paths); i++)
         is_here &= path_is_dir(json_object_get_string(json_object_array_get_idx(paths, i)));
-    if (cluster_least(job->cluster, is_here) && !job_read_robot(job, READ_TO_PLAN, err))
+    if (is_here && !robot_check_model_files(job->base.dir, job->config->backbone_path, err)) {
         log_warning("the data cannot be read: %s", err->message);
+        is_here = false;
+    }
+    if (cluster_least(job->cluster, is_here) && !job_read_robot(job, READ_TO_PLAN, err))
+        return false;
     if (!job->robot) vector_push(&plan->unchecked, xstrdup("data"));
     return job_set_up_robot_model(job, true, err);
 }
@@ -148,10 +155,13 @@ static void print_text(const Plan *plan, MemoryUse use, Estimate estimate, const
     print_time(plan, estimate);
     for (size_t i = 0; i < plan->unchecked.count; i++)
         print_line(i ? "" : "Unchecked", xstrdup(plan->unchecked.items[i]));
-    if (!job->train && !job->robot)
-        print_line("", xstrdup(job_is_robot(job)
-                                   ? "(so a sample is taken to have two cameras)"
-                                   : "(so every row is taken to be max_seq_length long)"));
+    if (job->train || job->robot) return;
+    const Gr00tSetup *setup = gr00t_setup(model);
+    print_line("",
+               setup ? xformat("(so a sample is taken to have %d images of %d tokens)",
+                               setup->data.images,
+                               (setup->data.tokens - setup->data.text_tokens) / setup->data.images)
+                     : xstrdup("(so every row is taken to be max_seq_length long)"));
 }
 
 static bool print_plan(Plan *plan, Error *err) {

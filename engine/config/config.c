@@ -165,6 +165,7 @@ static bool apply(Config *config, Json *object, bool from_flags, Buffer *ignored
         bool ok = option ? set_option(config, option, value, err)
                          : check_peer_key(name, value, ignored, err);
         if (option && value) json_set_bool(config->given, option->name, from_flags);
+        if (option && !value) json_object_object_del(config->given, option->name);
         free(name);
         if (!ok) return false;
     }

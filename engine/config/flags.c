@@ -70,6 +70,14 @@ static bool is_negation(const char *name) {
     return strncmp(name, "no_", 3) == 0 && (option_find(name + 3) || peer_key_find(name + 3));
 }
 
+/* Python's word for null, where an option can be unset and the word cannot be the user's text. */
+static bool is_none(const char *name, const char *word) {
+    const Option *option = option_find(name);
+    if (!option || option->fallback || !word || strcmp(word, "None") != 0) return false;
+    return option->type == OPTION_INTEGER || option->type == OPTION_NUMBER ||
+           option->type == OPTION_NUMBERS_BY_NAME || strcmp(name, "modality_config_path") == 0;
+}
+
 static bool take_flag(Words *words, Json *flags, Error *err) {
     const char *flag = words->args[words->next++] + 2;
     size_t length = strcspn(flag, "=");
@@ -78,7 +86,9 @@ static bool take_flag(Words *words, Json *flags, Error *err) {
     const char *key = negated ? name + 3 : name;
     Json *value = NULL;
     if (flag[length])
-        value = json_object_new_string(flag + length + 1);
+        value = is_none(name, flag + length + 1) ? NULL : json_object_new_string(flag + length + 1);
+    else if (is_none(name, peek(words)))
+        words->next++;
     else if (negated)
         value = json_object_new_boolean(false);
     else

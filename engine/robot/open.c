@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "base/watchdog.h"
+#include "data/robot/describe.h"
 #include "engine/config/options.h"
 #include "models/gr00t/gr00t.h"
 
@@ -137,10 +139,34 @@ static Gr00tData data_of(const RobotShape *shape) {
                        .embodiment_count = 1};
 }
 
+/* Fits the model's usual sample, of square images, to the config. Others are taken to be 4:3. */
+static void assume_data(Gr00tData *data, const Job *job) {
+    enum { TEXT_TOKENS_AN_IMAGE = 7 };
+    const Config *config = job->config;
+    RobotSpec spec = {.model_dir = job->base.dir,
+                      .embodiment_tag = config->embodiment_tag,
+                      .modality_config_path = config->modality_config_path};
+    int32_t images = 0;
+    Error err;
+    bool ok = robot_count_images(&images, &spec, &err);
+    if (!ok) log_warning("the cameras cannot be counted: %s", err.message);
+    if (!ok || !images) images = data->images;
+    int32_t pixels = data->pixels / data->images;
+    int32_t tokens = (data->tokens - data->text_tokens) / data->images;
+    int32_t thirds = config->letterbox ? 3 : 4;
+    data->text_tokens += (images - data->images) * TEXT_TOKENS_AN_IMAGE;
+    data->tokens = data->text_tokens + images * tokens * thirds / 3;
+    data->pixels = images * pixels * thirds / 3;
+    data->images = images;
+}
+
 bool job_set_up_robot_model(Job *job, bool trains, Error *err) {
     Gr00tSetup setup = *gr00t_setup(job->base.model);
     if (trains) set_tuning(&setup.tuning, job->config);
-    if (job->robot) setup.data = data_of(robot_shape(job->robot));
+    if (job->robot)
+        setup.data = data_of(robot_shape(job->robot));
+    else if (trains)
+        assume_data(&setup.data, job);
     return cluster_agree(job->cluster, base_model_set_up_gr00t(&job->base, &setup, err), err);
 }
 

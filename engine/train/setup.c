@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/watchdog.h"
 #include "engine/robot/open.h"
+#include "engine/robot/training_record.h"
 #include "engine/save/checkpoint.h"
 #include "engine/train/run.h"
 
@@ -94,6 +95,7 @@ static Json *describe_run(const Run *run, time_t started) {
     Json *identity = json_object_new_object();
     json_set(identity, "settings", settings);
     json_set(identity, "outputs", outputs);
+    if (job->robot) json_set(identity, "robot", training_record_make(config));
     json_set_string(identity, "origin", output_named_checkpoint(config));
     if (!config->global_batch_size) json_set_int(identity, "rows_per_rank", rows_per_rank);
     json_set_int(identity, "started_at", started);

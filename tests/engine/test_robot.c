@@ -100,6 +100,75 @@ static void eval_repeats_the_runs_last_evaluation(void **state) {
     assert_contains(read_text(format("%s/plots/episode-2.svg", again)), "stack blocks");
 }
 
+static Outcome evaluated(const char *model, const char *words) {
+    return succeeded(shell("%s eval --model_name_or_path %s --dataset_path " TINY
+                           "/dataset --device cpu --no-bf16 %s",
+                           program_path(), model, words));
+}
+
+static void eval_follows_how_the_model_was_trained(void **state) {
+    (void)state;
+    need_video();
+    const char *out = scratch_dir(), *again = scratch_dir();
+    const char *to_out = format("--output_dir %s", out),
+               *to_again = format("--output_dir %s", again);
+    finetune(1, SHORT_RUN "%s --max_steps 1 --no-letterbox --embodiment_tag oxe_widowx", to_out);
+    double error = result(out, "eval_error");
+    assert_contains(evaluated(out, to_again).err, "run held out (2)");
+    assert_near(result(again, "eval_error"), error, 1e-5);
+
+    assert_contains(evaluated(out, format("%s --episodes 0", to_out)).err, "may have trained on");
+    assert_contains(evaluated(out, format("%s --letterbox", to_out)).err,
+                    "trained with --no-letterbox");
+    assert_true(result(out, "eval_error") == error);
+    assert_false(dir_has_file(out, "plots/episode-0.svg"));
+
+    succeeded(shell("sed -i '/use_relative_action/s/true/false/' %s/processor_config.json", out));
+    evaluated(out, to_again);
+    double absolute = result(again, "eval_error");
+    assert_true(fabs(absolute - error) > 0.01 * error);
+    succeeded(shell("sed -i s/RELATIVE/ABSOLUTE/ %s/processor_config.json", out));
+    evaluated(out, to_again);
+    assert_near(result(again, "eval_error"), absolute, 1e-5);
+}
+
+static Outcome planned(const char *words) {
+    return shell("%s plan --base_model_path " TINY "/model --gpu l4 %s", program_path(), words);
+}
+
+static void plan_refuses_what_training_would(void **state) {
+    (void)state;
+    need_video();
+    assert_exit(planned(DATA "--episodes 99"), 2, "has no episode 99");
+    assert_exit(planned("--dataset_path " TINY "/dataset"), 2, "no modality config");
+    assert_exit(planned(DATA "--modality_config_path absent.py"), 2, "absent.py");
+    assert_contains(succeeded(planned(DATA "--backbone_path " TINY "/dataset")).err,
+                    "the data cannot be read");
+}
+
+static void plan_without_data_counts_the_configs_images(void **state) {
+    (void)state;
+    const char *config = format("%s/config.json", scratch_dir());
+    succeeded(shell("sed 's/\"wrist\"/&, \"top\"/' " TINY "/modality_config.json >%s", config));
+    assert_contains(succeeded(planned("")).out, "2 images of 81 tokens");
+    assert_contains(succeeded(planned("--embodiment_tag oxe_widowx")).out, "1 images of 81 tokens");
+    const char *words =
+        format("--dataset_path a/b --modality_config_path %s --no-letterbox", config);
+    assert_contains(succeeded(planned(words)).out, "3 images of 108 tokens");
+}
+
+static void none_unsets_a_flag(void **state) {
+    (void)state;
+    need_video();
+    const char *out = scratch_dir();
+    const char *config = write_text(scratch_dir(), "run.json", "{\"random_rotation_angle\": 5}");
+    const char *run = format(RUN "--max_steps 1 --global_batch_size 1 --output_dir %s", out);
+    finetune(1, "%s", run);
+    Outcome same =
+        finetune(1, "%s %s --random-rotation-angle None --color-jitter-params=None", config, run);
+    assert_contains(same.err, "finished");
+}
+
 static void ranks_change_nothing(void **state) {
     (void)state;
     need_video();
@@ -148,6 +217,10 @@ int main(int argc, char **argv) {
         cmocka_unit_test(nvidias_command_line_writes_what_its_server_loads),
         cmocka_unit_test(a_resumed_run_ends_with_the_same_bytes),
         cmocka_unit_test(eval_repeats_the_runs_last_evaluation),
+        cmocka_unit_test(eval_follows_how_the_model_was_trained),
+        cmocka_unit_test(plan_refuses_what_training_would),
+        cmocka_unit_test(plan_without_data_counts_the_configs_images),
+        cmocka_unit_test(none_unsets_a_flag),
         cmocka_unit_test(ranks_change_nothing),
         cmocka_unit_test(data_plan_and_refusals),
     };

@@ -278,6 +278,48 @@ static void statistics_come_from_the_training_episodes_unless_kept(void **state)
     assert_true(largest_shoulder() == 55);
 }
 
+static void a_stale_proposal_is_neither_offered_nor_replaced(void **state) {
+    (void)state;
+    spec.modality_config_path = NULL;
+    spec.proposal_dir = scratch_dir();
+    const char *stale = write_text(spec.proposal_dir, "modality_config.json", "{}");
+    for (int run = 0; run < 2; run++)
+        assert_refused(opens(FIXTURES "v30"), &err, "modality_config-2.json");
+    assert_string_equal(read_text(stale), "{}");
+    spec.modality_config_path = format("%s/modality_config-2.json", spec.proposal_dir);
+    assert_ok(opens(FIXTURES "v30"), &err);
+}
+
+/* What holding still commands of a joint, at a sample whose first state is 30. */
+static float held(int joint) {
+    assert_ok(opens(FIXTURES "v21"), &err);
+    RobotPick pick = robot_pick(robot, ROBOT_TRAINED, robot_find(robot, ROBOT_TRAINED, 0, 1, 5));
+    float still[HORIZON * JOINTS];
+    robot_hold_still(still, robot, &pick);
+    return still[(HORIZON - 1) * robot_shape(robot)->joints + joint];
+}
+
+static void deltas_hold_still_at_zero(void **state) {
+    (void)state;
+    const char *dir = scratch_dir();
+    spec.modality_config_path = write_text(dir, "config.py", read_text(spec.modality_config_path));
+    edit(dir, "config.py", ".RELATIVE", ".DELTA");
+    assert_true(held(0) == 0);
+    edit(dir, "config.py", ".DELTA", ".ABSOLUTE");
+    assert_true(held(0) == 30);
+
+    /* An action that is always 7 is nearer zero than a state that climbs to 75. */
+    spec.dataset_modality_path =
+        write_text(dir, "modality.json",
+                   "{\"state\": {\"arm\": {\"start\": 0, \"end\": 1}, \"gripper\": {\"start\": 0, "
+                   "\"end\": 1}},"
+                   "\"action\": {\"arm\": {\"start\": 0, \"end\": 1}, \"gripper\": {\"start\": 2, "
+                   "\"end\": 3}},"
+                   "\"video\": {\"top\": {}, \"side\": {}},"
+                   "\"annotation\": {\"task\": {\"original_key\": \"task_index\"}}}");
+    assert_true(held(0) == 30 && held(1) == 0);
+}
+
 static void missing_descriptions_are_proposed(void **state) {
     (void)state;
     spec.modality_config_path = spec.dataset_modality_path = NULL;
@@ -477,6 +519,8 @@ int main(void) {
         TEST(faulty_episodes_are_all_listed),
         TEST(the_audit_flags_joints_video_and_lengths),
         TEST(statistics_come_from_the_training_episodes_unless_kept),
+        TEST(a_stale_proposal_is_neither_offered_nor_replaced),
+        TEST(deltas_hold_still_at_zero),
         TEST(missing_descriptions_are_proposed),
         TEST(cameras_keep_their_shape_order_and_history),
         TEST(data_sets_mix_by_weight_and_no_sample_is_favoured),

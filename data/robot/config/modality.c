@@ -113,6 +113,7 @@ static bool parse_action(Group *group, Json *entry, const Modality *state, Error
     const char *state_key = json_get_string(entry, "state_key", group->key);
     group->state = find_group(state, state_key);
     group->relative = strcmp(reps[rep], "RELATIVE") == 0;
+    group->delta = strcmp(reps[rep], "DELTA") == 0;
     if (!group->relative) return true;
     if (!group->state)
         return refuse(err,

@@ -11,7 +11,7 @@ enum { MODALITY_MAX_KEYS = 256, MODALITY_MAX_STEPS = 1024, MODALITY_MAX_DELTA = 
 typedef struct Group {
     const char *key;
     bool sin_cos, mean_std;
-    bool relative;
+    bool relative, delta;
     PoseFormat format;
     const struct Group *state; /* of an action: the state that it goes with, if there is one */
     int32_t offset, width;     /* among its modality's joints, after modality_place */

@@ -49,6 +49,7 @@ static bool read_settings(Processor *processor, Error *err) {
     if (!json_object_is_type(json_get(settings, "modality_configs"), json_type_object))
         return refuse(err, "it has no processor_kwargs with modality_configs");
     processor->formalize_language = json_get_bool(settings, "formalize_language", true);
+    processor->relative_actions = json_get_bool(settings, "use_relative_action", true);
     processor->codec =
         (CodecSettings){.percentiles = json_get_bool(settings, "use_percentiles", false),
                         .clip = json_get_bool(settings, "clip_outliers", true),
@@ -79,6 +80,13 @@ static char *find_dir(const char *model_dir) {
     if (!dir_has_file(model_dir, file_names[PROCESSOR_CONFIG]) && path_is_dir(dir)) return dir;
     free(dir);
     return xstrdup(model_dir);
+}
+
+bool processor_exists(const char *model_dir) {
+    char *dir = find_dir(model_dir);
+    bool exists = dir_has_file(dir, file_names[PROCESSOR_CONFIG]);
+    free(dir);
+    return exists;
 }
 
 bool processor_read(Processor *processor, const RobotSpec *spec, Error *err) {

@@ -11,7 +11,7 @@ typedef struct {
     char *tag;
     int32_t embodiment_id;
     int32_t max_state_width, max_action_width, max_horizon;
-    bool formalize_language;
+    bool formalize_language, relative_actions;
     CodecSettings codec;
     ImageSettings images;
 
@@ -20,6 +20,7 @@ typedef struct {
     char *texts[ROBOT_FILES]; /* after processor_set_tag */
 } Processor;
 
+bool processor_exists(const char *model_dir);
 /* Fills a processor that starts as {0} and is freed whatever the result. */
 bool processor_read(Processor *processor, const RobotSpec *spec, Error *err);
 void processor_free(Processor *processor);
