@@ -1,58 +1,90 @@
-"""A very small GR00T, trained from random weights, must beat holding still on held-out episodes of
-NVIDIA's simulated GR-1."""
+"""A very small GR00T, trained from random weights, must beat holding still on a held-out episode of
+NVIDIA's simulated GR-1.
+
+The hand's commands lie far from its measured state, so holding still is easy to beat there. It must
+therefore also beat the best constant command, which takes learning when to grasp."""
 
 import json
-import subprocess
+import shutil
 import sys
 from pathlib import Path
 
-import checks
+import numpy as np
+import pyarrow.parquet as pq
+from checks import finetune, run
 from sources import shared
 
-# The arm that does the work. The hands' commands are far from their measured state and mostly
-# constant, so with them any model would beat holding still.
-GROUPS = ["right_arm"]
-HORIZON = 16
+HELD_OUT = 4
+HORIZON = 8
+HAND = slice(29, 35)
+GROUPS = {"right_arm": "RELATIVE", "right_hand": "ABSOLUTE"}  # the side that does the work
+
+
+def write_model(folder: Path) -> None:
+    """The demo's, with room for 13 joints."""
+    shutil.copytree("demo/robot/model", folder)
+    for path in Path("tests/fixtures/gr00t/tiny/model/eagle").iterdir():
+        if path.name != "config.json":
+            shutil.copyfile(path, folder / "eagle" / path.name)
+    room = {"max_state_dim": 16, "max_action_dim": 16}
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | room))
+    processor = json.loads((folder / "processor_config.json").read_text())
+    processor["processor_kwargs"] |= room
+    (folder / "processor_config.json").write_text(json.dumps(processor))
 
 
 def write_modality_config(path: Path) -> None:
-    actions = [{"rep": "RELATIVE", "type": "NON_EEF", "format": "DEFAULT"}]
+    actions = [{"rep": rep, "type": "NON_EEF", "format": "DEFAULT"} for rep in GROUPS.values()]
     steps = list(range(HORIZON))
     config = {
         "video": {"delta_indices": [0], "modality_keys": ["ego_view"]},
-        "state": {"delta_indices": [-6, 0], "modality_keys": GROUPS},
-        "action": {"delta_indices": steps, "modality_keys": GROUPS, "action_configs": actions},
+        "state": {"delta_indices": [0], "modality_keys": [*GROUPS]},
+        "action": {"delta_indices": steps, "modality_keys": [*GROUPS], "action_configs": actions},
         "language": {"delta_indices": [0], "modality_keys": ["task"]},
     }
     path.write_text(json.dumps(config))
 
 
+def best_constant_error(data: Path) -> float:
+    table = pq.read_table(data / f"data/chunk-000/episode_{HELD_OUT:06}.parquet")
+    commands = np.array(table["action"].to_pylist())[:, HAND]
+    return float(abs(commands - np.median(commands, axis=0)).mean())
+
+
 def check_pick_and_place(scratch: Path) -> str:
+    data = shared("data/lerobot/robot_sim.PickNPlace")
+    write_model(scratch / "model")
     write_modality_config(scratch / "modality_config.json")
     flags = {
-        "dataset_path": shared("data/lerobot/robot_sim.PickNPlace"),
-        "base_model_path": "tests/fixtures/gr00t/tiny/model",
-        "random_weights": "false",
+        "dataset_path": data,
+        "base_model_path": scratch / "model",
         "modality_config_path": scratch / "modality_config.json",
         "output_dir": scratch / "out",
-        "held_out_fraction": 0.2,
-        # Four episodes are few enough to be learned by heart from their pictures.
-        "tune_visual": "false",
-        "tune_llm": "false",
-        "weight_decay": 0.1,
+        "held_out_episodes": HELD_OUT,
+        "learning_rate": 1e-3,
         "global_batch_size": 16,
-        "max_steps": 2000,
+        "max_steps": 1500,
     }
-    command = [checks.FINETUNE, "demo/robot/config.json"]
-    command += [f"--{key}={value}" for key, value in flags.items()]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stderr
+    finetune("train", "--random_weights", *(f"--{key}={value}" for key, value in flags.items()))
     results = json.loads((scratch / "out/all_results.json").read_text())
-    error, still = results["eval_error"], results["eval_hold_still_error"]
-    summary = f"an error of {error:.4f}, and {still:.4f} for holding still"
-    assert error < still, summary
+    joints = [
+        (joint["error"], joint["hold_still_error"]) for joint in results["eval_joints"].values()
+    ]
+    arm, hand, both = (
+        np.mean(joints[:7], axis=0),
+        np.mean(joints[7:], axis=0),
+        np.mean(joints, axis=0),
+    )
+    constant = best_constant_error(data)
+    summary = (
+        f"{both[0]:.3f} beside {both[1]:.3f} for holding still; the arm {arm[0]:.3f} beside "
+        f"{arm[1]:.3f}; the hand {hand[0]:.3f} beside {hand[1]:.3f}, "
+        f"and {constant:.3f} for a constant"
+    )
+    assert both[0] < both[1] and hand[0] < constant, summary
     return summary
 
 
 if __name__ == "__main__":
-    sys.exit(checks.run([("pick and place", check_pick_and_place)]))
+    sys.exit(run([("pick and place", check_pick_and_place)]))
