@@ -76,7 +76,7 @@ static bool show_robot(Job *job, Error *err) {
 }
 
 bool command_data(const Config *config, const Cluster *cluster, Error *err) {
-    if (!config->train_file && !config->dataset_path)
+    if (!config_names_training_data(config))
         return refuse(err,
                       "train_file is not set: name a JSONL file, or for GR00T set dataset_path");
     time_t now = output_start_time(config);

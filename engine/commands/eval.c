@@ -11,7 +11,7 @@
 bool command_model_to_inspect(const char **model, const Config *config, const char *run_dir,
                               const Cluster *cluster, Error *err) {
     *model = config->model_name_or_path;
-    if (!config->train_file && !config->dataset_path) return true;
+    if (!config_names_training_data(config)) return true;
     bool here = output_is_finished(run_dir) && output_has_model(run_dir), trained = here;
     cluster_broadcast(cluster, &trained, sizeof trained);
     if (config_is_flag(config, "model_name_or_path")) {

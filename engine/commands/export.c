@@ -4,10 +4,6 @@
 #include "engine/save/output_dir.h"
 #include "engine/train/run.h"
 
-static bool describes_a_run(const Config *config) {
-    return config->train_file || config->dataset_path;
-}
-
 /* A training config's own output_dir names the run, and then only the flag names the target. */
 static const char *run_folder(const Config *config) {
     return output_is_finished(config->output_dir)
@@ -16,8 +12,8 @@ static const char *run_folder(const Config *config) {
 }
 
 static char *target_folder(const Config *config, const char *model) {
-    bool named = describes_a_run(config) ? config_is_flag(config, "output_dir")
-                                         : config_is_given(config, "output_dir");
+    bool named = config_names_training_data(config) ? config_is_flag(config, "output_dir")
+                                                    : config_is_given(config, "output_dir");
     return named && !path_is_same(model, config->output_dir) ? xstrdup(config->output_dir)
                                                              : path_join(model, "merged");
 }
@@ -61,7 +57,8 @@ bool command_export(const Config *config, const Cluster *cluster, Error *err) {
     if (cluster->size > 1) return refuse(err, "export runs on one rank: start it without mpirun");
     const char *model, *run = run_folder(config);
     if (!command_model_to_inspect(&model, config, run, cluster, err)) return false;
-    if (describes_a_run(config) && model != run && !config_is_flag(config, "model_name_or_path"))
+    if (config_names_training_data(config) && model != run &&
+        !config_is_flag(config, "model_name_or_path"))
         return refuse(err,
                       "%s holds no finished run: name an adapter or a checkpoint with "
                       "--model_name_or_path",

@@ -267,6 +267,10 @@ bool config_is_flag(const Config *config, const char *name) {
     return json_get_bool(config->given, name, false);
 }
 
+bool config_names_training_data(const Config *config) {
+    return config->train_file || config->dataset_path;
+}
+
 Json *config_result_settings(const Config *config) {
     Json *settings = json_object_new_object();
     for (const Option *option = options; option < options + option_count; option++)

@@ -108,6 +108,7 @@ void config_take_robot_defaults(Config *config);
 
 bool config_is_given(const Config *config, const char *name);
 bool config_is_flag(const Config *config, const char *name);
+bool config_names_training_data(const Config *config); /* of either kind */
 
 /* The options that decide what training computes, which a resumed run must not change unasked. */
 Json *config_result_settings(const Config *config);

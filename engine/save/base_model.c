@@ -246,7 +246,6 @@ static bool open_gr00t(BaseModel *base, Json *json, const Config *config, bool w
                        Error *err) {
     if (base->adapter.files.paths.count)
         return refuse(err, "an adapter for GR00T cannot be loaded: merge it with PEFT");
-    base->fingerprint = hash_text(json_compact(json), 0);
     if (!open_backbone(base, config->backbone_path, err) || !create_gr00t(base, json, NULL, err))
         return false;
     base->stored_vocab = base->model->vocab_size;
@@ -257,7 +256,6 @@ static bool open_gr00t(BaseModel *base, Json *json, const Config *config, bool w
 /* An adapter's own tokenizer and generation config, where it has them, come before its base's. */
 static bool open_parts(BaseModel *base, Json *json, const char *adapter_dir, const Config *config,
                        bool with_weights, time_t now, Error *err) {
-    base->fingerprint = hash_text(json_compact(json), 0);
     /* Made once to refuse a foreign model first, and again when tying and vocabulary are known. */
     if (!create_model(base, json, err)) return false;
     base->stored_vocab = base->model->vocab_size;
@@ -313,6 +311,7 @@ bool base_model_open(BaseModel *base, const char *name_or_path, const Config *co
     bool with_weights = need == HUB_WEIGHTS || (need == HUB_CONFIG && !config->random_weights &&
                                                 has_weight_files(base->dir));
     Json *json = json_read_object_in(base->dir, "config.json", err);
+    if (json) base->fingerprint = hash_text(json_compact(json), 0);
     bool ok = json && (gr00t_is_named_by(json)
                            ? open_gr00t(base, json, config, with_weights, err)
                            : open_parts(base, json, adapter_dir, config, with_weights, now, err));

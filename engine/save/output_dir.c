@@ -39,15 +39,14 @@ time_t output_start_time(const Config *config) {
     const char *named = output_named_checkpoint(config);
     Json *manifest = named ? try_manifest(named) : NULL;
     if (!manifest) manifest = try_manifest(config->output_dir);
-    Steps steps = checkpoint_list(config->output_dir);
-    for (size_t i = 0; !manifest && i < steps.count; i++) {
-        char *dir = checkpoint_path(config->output_dir, steps.items[i]);
+    int64_t newest = manifest ? 0 : output_newest_step(config->output_dir, NULL);
+    if (newest) {
+        char *dir = checkpoint_path(config->output_dir, newest);
         manifest = try_manifest(dir);
         free(dir);
     }
     time_t started = json_get_int(json_get(manifest, "run"), "started_at", time(NULL));
     json_object_put(manifest);
-    free(steps.items);
     return started;
 }
 

@@ -15,7 +15,7 @@ static bool asks_to_evaluate(const Config *config) {
 }
 
 static bool check_config(const Config *config, Error *err) {
-    if (!config->train_file && !config->dataset_path)
+    if (!config_names_training_data(config))
         return refuse(err,
                       "train_file is not set: name a JSONL file, or for GR00T set dataset_path");
     if (!config->dataset_path && !config->validation_file && asks_to_evaluate(config))
